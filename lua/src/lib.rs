@@ -1,0 +1,1 @@
+//! The Redis scripts of tower-ratelimit, as constants.
