@@ -1,1 +1,3 @@
 //! What the examples, the integration tests and the benchmarks share.
+
+pub mod fixture;
