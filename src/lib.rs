@@ -1,3 +1,5 @@
 //! What the examples, the integration tests and the benchmarks share.
 
 pub mod fixture;
+pub mod http;
+pub mod traffic;

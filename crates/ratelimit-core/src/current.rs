@@ -1,0 +1,246 @@
+//! The rules in force, and the decision itself.
+
+use std::{
+    any::Any,
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use arc_swap::Guard;
+
+use crate::{
+    Attribute, Decision, Identity, Outcome,
+    engine::Engine,
+    gauge::{Check, Checks, Gauge, Role, Verdict},
+    policy::Policy,
+    rulebook::Rulebook,
+    store::{BoxFuture, Kind},
+};
+
+/// Which limits a check is for, and at what cost.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Scope<'a> {
+    /// The cost; by default the route's, else one.
+    pub cost: Option<u64>,
+    /// The limits.
+    pub limits: Limits<'a>,
+}
+
+/// A choice of limits.
+#[derive(Debug, Clone, Copy, Default)]
+pub enum Limits<'a> {
+    /// Every limit that covers the request.
+    #[default]
+    Matching,
+    /// Of those, the ones with these names.
+    Only(&'a [String]),
+    /// The limit with this name, whatever its `routes` say.
+    Named(&'a str),
+}
+
+/// A decision that is made, or still has to wait for the store or for a leaky bucket.
+#[must_use = "a refused request must not go ahead"]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "the large variant is the one that must not allocate"
+)]
+pub enum Checking {
+    /// It was decided on the spot.
+    Ready(Decision),
+    /// It will be decided when this ends.
+    Waiting(BoxFuture<'static, Decision>),
+}
+
+impl Checking {
+    /// The decision, once there is one.
+    #[inline]
+    pub async fn decision(self) -> Decision {
+        match self {
+            Self::Ready(decision) => decision,
+            Self::Waiting(decision) => decision.await,
+        }
+    }
+}
+
+impl fmt::Debug for Checking {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ready(decision) => decision.fmt(f),
+            Self::Waiting(_) => f.write_str("Waiting"),
+        }
+    }
+}
+
+/// Everything that one decision needs, replaced whole when a policy or a rule changes.
+pub(crate) struct Snapshot {
+    pub(crate) book: Arc<Rulebook>,
+    engine: Arc<Engine>,
+    attachment: OnceLock<Box<dyn Any + Send + Sync>>,
+}
+
+impl Snapshot {
+    pub(crate) fn new(book: Rulebook, engine: Arc<Engine>) -> Arc<Self> {
+        Arc::new(Self { book: Arc::new(book), engine, attachment: OnceLock::new() })
+    }
+}
+
+/// A limiter's policy and rules at one moment, for front ends such as the HTTP layer.
+///
+/// Reading a request and deciding it under one `Current` keeps the two in step during a reload.
+pub struct Current(pub(crate) Guard<Arc<Snapshot>>);
+
+impl Current {
+    /// The policy.
+    #[inline]
+    pub fn policy(&self) -> &Arc<Policy> {
+        self.book().policy()
+    }
+
+    /// Whether any limit or rule looks at `attribute`.
+    pub fn uses(&self, attribute: &Attribute) -> bool {
+        self.book().uses(attribute)
+    }
+
+    /// One more than the largest [`LimitStatus::variant`](crate::LimitStatus::variant).
+    pub fn variants(&self) -> usize {
+        self.gauges().len()
+    }
+
+    /// A front end's own compiled form of these rules, made once by `compile`.
+    ///
+    /// There is room for one: `None` means that another type was attached first.
+    #[inline]
+    pub fn attachment<T: Any + Send + Sync>(&self, compile: impl FnOnce(&Self) -> T) -> Option<&T> {
+        self.0.attachment.get_or_init(|| Box::new(compile(self))).downcast_ref()
+    }
+
+    /// Decides a request. Nothing is allocated unless it has to wait.
+    #[inline]
+    pub fn begin(self, identity: &Identity, scope: Scope<'_>) -> Checking {
+        let mut decision = self.select(identity, scope);
+        if decision.outcome == Outcome::Admitted {
+            let Decision { current, checks, began, .. } = &mut decision;
+            if !current.engine().decide(current.book(), identity, checks, *began) {
+                return Checking::Waiting(decision.after_the_store(identity.clone()));
+            }
+        }
+        decision.conclude(identity);
+        if decision.must_be_paced() {
+            return Checking::Waiting(Box::pin(decision.paced()));
+        }
+        Checking::Ready(decision)
+    }
+
+    /// Matches the request to its buckets, and refuses what none of them needs to be asked about.
+    #[inline]
+    pub(crate) fn select(self, identity: &Identity, scope: Scope<'_>) -> Decision {
+        let mut decision = Decision {
+            began: self.engine().clock.now(),
+            current: self,
+            outcome: Outcome::Admitted,
+            checks: Checks::new(),
+            owns_charges: true,
+        };
+        let Decision { current, outcome, checks, .. } = &mut decision;
+        *outcome = current.book().select(identity, scope, checks);
+        for check in checks.iter_mut() {
+            let gauge = check.gauge(current.gauges());
+            check.cost = gauge.meter.charge_for(check.cost);
+            if gauge.meter.can_never_hold(check.cost) {
+                check.refuse(gauge, 0);
+                if check.refuses() && *outcome == Outcome::Admitted {
+                    let is_closed = gauge.meter.size == 0.0;
+                    *outcome = if is_closed { Outcome::Limited } else { Outcome::TooCostly };
+                }
+            }
+        }
+        decision
+    }
+
+    #[inline]
+    pub(crate) fn book(&self) -> &Arc<Rulebook> {
+        &self.0.book
+    }
+
+    #[inline]
+    pub(crate) fn gauges(&self) -> &[Gauge] {
+        self.book().gauges()
+    }
+
+    #[inline]
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+}
+
+/// The steps of [`Current::begin`].
+impl Decision {
+    #[cold]
+    fn after_the_store(mut self, identity: Identity) -> BoxFuture<'static, Self> {
+        Box::pin(async move {
+            let Self { current, checks, .. } = &mut self;
+            current.engine().consult(current.book(), &identity, checks).await;
+            self.conclude(&identity);
+            self.paced().await
+        })
+    }
+
+    /// Draws the outcome from the checks, and leaves a refused request charged to nothing.
+    #[inline]
+    fn conclude(&mut self, identity: &Identity) {
+        if self.checks.iter().any(|check| check.verdict != Verdict::Charged) {
+            self.conclude_refusal();
+        }
+        self.current.engine().telemetry.decided(identity, self);
+    }
+
+    fn conclude_refusal(&mut self) {
+        let any = |verdict| self.checks.iter().any(|check: &Check| check.verdict == verdict);
+        if self.outcome == Outcome::Admitted && any(Verdict::Refused) {
+            self.outcome = Outcome::Limited;
+        } else if self.outcome == Outcome::Admitted && any(Verdict::Unavailable) {
+            self.outcome = Outcome::Unavailable;
+        }
+        if !self.is_allowed() {
+            self.refund();
+        }
+        let mut limit_was_exceeded = false;
+        for check in &self.checks {
+            let gauge = self.gauge(check);
+            match gauge.role {
+                Role::Main => limit_was_exceeded = check.is_over_limit(),
+                Role::Peak => limit_was_exceeded |= check.is_over_limit(),
+                Role::Penalty if limit_was_exceeded => {
+                    self.current.engine().strike(gauge, check.id)
+                }
+                Role::Penalty => {}
+            }
+        }
+    }
+
+    #[inline]
+    fn must_be_paced(&self) -> bool {
+        self.checks.iter().any(|check| self.gauge(check).meter.kind == Kind::LeakyBucket)
+            && !self.delay().is_zero()
+            && self.current.engine().clock.runs_by_itself()
+    }
+
+    async fn paced(self) -> Self {
+        if self.must_be_paced() {
+            tokio::time::sleep(self.delay()).await;
+        }
+        self
+    }
+}
+
+impl Clone for Current {
+    fn clone(&self) -> Self {
+        Self(Guard::from_inner(Arc::clone(&self.0)))
+    }
+}
+
+impl fmt::Debug for Current {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Current").finish_non_exhaustive()
+    }
+}

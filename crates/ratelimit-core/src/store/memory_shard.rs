@@ -1,0 +1,203 @@
+//! One shard of the in-memory store: the operations on a single bucket.
+
+use super::{BucketId, Counter, Kind, Meter, Micros, Settlement};
+use crate::{
+    algorithm::List,
+    table::{Resident, Slots},
+};
+
+/// What eviction needs to know of a bucket, in the four bytes that its id leaves free.
+#[derive(Debug, Clone, Copy)]
+struct Standing {
+    /// The top half of an `f32`: microseconds from the last charge until the bucket is idle.
+    life: u16,
+    /// How full the last charge left it; `u8::MAX` if one more request would not fit.
+    fill: u8,
+    was_refused: bool,
+}
+
+impl Standing {
+    #[inline]
+    fn new(meter: &Meter, used: f64, life: Micros) -> Self {
+        let is_spent = used + 1.0 > meter.size || meter.kind == Kind::Penalty;
+        let fill = if is_spent { u8::MAX } else { (used * 254.0 / meter.size) as u8 };
+        let life = ((life as i64 as f32).to_bits() >> 16) as u16 + 1;
+        Self { life, fill, was_refused: false }
+    }
+
+    /// Fuller is worth more. Among the spent, the longest known stay, so that a flood cannot
+    /// free them; among the rest, the latest.
+    fn worth(self, charged_at: Micros, now: Micros) -> Option<u64> {
+        const TIME_BITS: u32 = 54;
+        let life = f32::from_bits(u32::from(self.life) << 16) as Micros;
+        let time = if self.fill == u8::MAX { !charged_at } else { charged_at };
+        let class = u64::from(self.fill) << 1 | u64::from(self.was_refused);
+        (now < charged_at + life).then_some(class << TIME_BITS | time & ((1 << TIME_BITS) - 1))
+    }
+}
+
+#[derive(Debug)]
+struct Counted {
+    id: BucketId,
+    standing: Standing,
+    counter: Counter,
+}
+
+impl Counted {
+    #[inline]
+    fn new(id: BucketId, meter: &Meter, counter: Counter, now: Micros) -> Self {
+        let life = meter.time_to_idle(&counter);
+        let standing = Standing::new(meter, meter.used(&counter), life);
+        // An idle bucket is blanked, and waits for the next sweep.
+        let counter = if counter.at + life > now { counter } else { Counter::default() };
+        Self { id, standing, counter }
+    }
+}
+
+impl Resident for Counted {
+    #[inline]
+    fn id(&self) -> BucketId {
+        self.id
+    }
+
+    fn worth(&self, now: Micros) -> Option<u64> {
+        self.standing.worth(self.counter.at, now)
+    }
+}
+
+#[derive(Debug)]
+struct Listed {
+    id: BucketId,
+    standing: Standing,
+    changed_at: Micros,
+    list: List,
+}
+
+impl Resident for Listed {
+    fn id(&self) -> BucketId {
+        self.id
+    }
+
+    fn worth(&self, now: Micros) -> Option<u64> {
+        self.standing.worth(self.changed_at, now)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Shard {
+    counters: Slots<Counted>,
+    lists: Slots<Listed>,
+}
+
+impl Shard {
+    pub(super) fn new(capacity: usize) -> Self {
+        Self { counters: Slots::new(capacity), lists: Slots::new(capacity) }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.counters.len() + self.lists.len()
+    }
+
+    /// The bucket as it stands at `now`, for a request that wants `cost`.
+    #[inline]
+    pub(super) fn read(&mut self, id: BucketId, meter: &Meter, cost: f64, now: Micros) -> Counter {
+        if meter.is_list() {
+            return self.read_list(id, meter, cost, now);
+        }
+        let Some(bucket) = self.counters.get(id).filter(|bucket| bucket.counter.at > 0) else {
+            return meter.advanced(Counter { at: now, ..Counter::default() }, now);
+        };
+        let counter = meter.advanced(bucket.counter, now);
+        if meter.is_outdated(&bucket.counter, now) {
+            *bucket = Counted::new(id, meter, counter, now);
+        }
+        if !meter.fits(meter.used(&counter), cost) {
+            bucket.standing.was_refused = true;
+        }
+        counter
+    }
+
+    fn read_list(&mut self, id: BucketId, meter: &Meter, cost: f64, now: Micros) -> Counter {
+        let Some(bucket) = self.lists.get(id) else {
+            return List::default().summary(meter, cost, now);
+        };
+        bucket.list.advance(meter, now);
+        bucket.standing.was_refused |= !meter.fits(bucket.list.total(), cost);
+        bucket.list.summary(meter, cost, now)
+    }
+
+    /// Charges `cost` to a bucket that [`read`](Self::read) just gave as `counter`.
+    #[inline]
+    pub(super) fn take(
+        &mut self,
+        id: BucketId,
+        meter: &Meter,
+        counter: &mut Counter,
+        cost: f64,
+        owner: u32,
+    ) {
+        let now = counter.at;
+        if meter.is_list() && cost != 0.0 {
+            self.change_list(id, meter, now, |list| list.take(meter, cost, now, owner));
+            counter.used += cost;
+        } else if cost > 0.0 && meter.used(counter).is_finite() {
+            meter.take(counter, cost);
+            self.write(id, meter, *counter, now);
+        }
+    }
+
+    pub(super) fn settle(
+        &mut self,
+        id: BucketId,
+        meter: &Meter,
+        settlement: Settlement,
+        now: Micros,
+        owner: u32,
+    ) {
+        if meter.is_list() {
+            return self.change_list(id, meter, now, |list| {
+                let amount = (meter.within_cap(settlement, list.total()) + 0.5).floor();
+                list.settle(meter, amount, settlement.dated.min(now), now, owner);
+            });
+        }
+        let mut counter = self.counters.get(id).map_or_else(Counter::default, |it| it.counter);
+        meter.settle(&mut counter, settlement, now);
+        self.write(id, meter, counter, now);
+    }
+
+    pub(super) fn reset(&mut self, id: BucketId, meter: &Meter, now: Micros) {
+        if meter.is_list() {
+            self.change_list(id, meter, now, |list| *list = List::default());
+        } else if let Some(bucket) = self.counters.get(id) {
+            *bucket = Counted::new(id, meter, Counter::default(), now);
+        }
+    }
+
+    #[inline]
+    fn write(&mut self, id: BucketId, meter: &Meter, counter: Counter, now: Micros) {
+        let bucket = Counted::new(id, meter, counter, now);
+        match self.counters.get(id) {
+            Some(known) => *known = bucket,
+            None => drop(self.counters.insert(bucket, now, drop)),
+        }
+    }
+
+    fn change_list(
+        &mut self,
+        id: BucketId,
+        meter: &Meter,
+        now: Micros,
+        change: impl FnOnce(&mut List),
+    ) {
+        let mut list =
+            self.lists.get(id).map(|it| std::mem::take(&mut it.list)).unwrap_or_default();
+        list.advance(meter, now);
+        change(&mut list);
+        let standing = Standing::new(meter, list.total(), list.idle_at(meter).saturating_sub(now));
+        let bucket = Listed { id, standing, changed_at: now, list };
+        match self.lists.get(id) {
+            Some(known) => *known = bucket,
+            None => drop(self.lists.insert(bucket, now, drop)),
+        }
+    }
+}

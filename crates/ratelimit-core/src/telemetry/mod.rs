@@ -1,0 +1,30 @@
+//! What a limiter tells its operators.
+
+use std::time::Duration;
+
+use crate::{
+    Decision, Identity,
+    clock::Micros,
+    store::{StoreError, Tag},
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Telemetry {}
+
+impl Telemetry {
+    /// Called once for every decision, on the request path.
+    #[inline]
+    pub(crate) fn decided(&self, _: &Identity, _: &Decision) {}
+
+    /// A call to `shard` has ended.
+    pub(crate) fn store_called(&self, _shard: Tag, _took: Duration, _: Option<&StoreError>) {}
+
+    /// A request gave up waiting for `shard`.
+    pub(crate) fn store_timed_out(&self, _shard: Tag) {}
+
+    /// The breaker of `shard` has opened.
+    pub(crate) fn outage_began(&self, _shard: Tag, _name: &str, _cause: &str, _now: Micros) {}
+
+    /// The breaker of `shard` has closed.
+    pub(crate) fn outage_ended(&self, _shard: Tag, _now: Micros) {}
+}

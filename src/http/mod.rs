@@ -1,0 +1,1 @@
+//! A client and a demo process for tests.
