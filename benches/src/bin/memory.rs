@@ -1,0 +1,167 @@
+//! `Limiter::check` on the in-memory store, beside governor.
+
+use std::{net::Ipv4Addr, num::NonZeroU32, process::Command, time::Instant};
+
+use ratelimit_benches::{
+    Samples, Target,
+    load::{Spread, keys, nanos_each, now, resident_bytes},
+    rounds, section, take_turns, wanted,
+};
+use ratelimit_core::{Identity, Limiter, Policy};
+
+const CALLS: usize = 1_500_000;
+
+/// Roomy enough to admit every call, and slow enough that no bucket refills and is dropped.
+const ROOMY: &str = "rate = '1000/hour'\nburst = 100000000";
+
+fn limiter(policy: &str, capacity: usize) -> Limiter {
+    let policy = Policy::from_toml(policy).unwrap_or_else(|error| panic!("{error}"));
+    let builder = Limiter::builder(policy);
+    if capacity > 1_000_000 { builder.capacity(capacity + capacity / 10) } else { builder }.build()
+}
+
+fn per_key(fields: &str) -> String {
+    format!("[[limit]]\nname = 'key'\nper = ['api_key']\n{fields}\n")
+}
+
+fn governor() -> governor::DefaultKeyedRateLimiter<String> {
+    let [rate, burst] = [1000, 100_000_000].map(|n| NonZeroU32::new(n).expect("not zero"));
+    governor::RateLimiter::keyed(governor::Quota::per_hour(rate).allow_burst(burst))
+}
+
+/// The identity is made inside the timing, as an app would for each request.
+#[inline]
+fn check(limiter: &Limiter, key: &str) -> bool {
+    now(limiter.check(&Identity::new().api_key(key), 1)).is_allowed()
+}
+
+fn beside_governor(subjects: usize, target: f64) {
+    let keys = keys(subjects);
+    let (ours, theirs) = (limiter(&per_key(ROOMY), subjects), governor());
+    for key in &keys {
+        assert!(check(&ours, key) && theirs.check_key(key).is_ok());
+    }
+    for threads in [1, 2] {
+        let picks: Vec<_> = (0..threads).map(|seed| Spread::Uniform.picks(subjects, CALLS, seed)).collect();
+        let [ours, theirs] = take_turns([
+            &mut || nanos_each(&picks, |pick| assert!(check(&ours, &keys[pick]))),
+            &mut || nanos_each(&picks, |pick| assert!(theirs.check_key(&keys[pick]).is_ok())),
+        ]);
+        let work = format!("{subjects} keys, {threads} threads");
+        ours.print_cost(&work, "ns", ("governor", &theirs), Target::AtLeast(target));
+    }
+}
+
+/// Run in a process of its own, so that no freed memory is there to reuse.
+fn print_bytes_a_key(of_ours: bool) {
+    let keys = keys(1_000_000);
+    let (ours, theirs) = (limiter(&per_key("rate = '10/hour'"), 0), governor());
+    let before = resident_bytes();
+    for key in &keys {
+        assert!(if of_ours { check(&ours, key) } else { theirs.check_key(key).is_ok() });
+    }
+    let kept = if of_ours { ours.health().buckets } else { theirs.len() };
+    println!("{}", (resident_bytes() - before) / kept as f64);
+}
+
+fn bytes_a_key(whose: &str) -> f64 {
+    let this = std::env::current_exe().expect("this program has a path");
+    let output = Command::new(this).env("BYTES_A_KEY", whose).output().expect("it runs");
+    String::from_utf8_lossy(&output.stdout).trim().parse().expect("it prints a number")
+}
+
+fn algorithms() {
+    let keys = keys(100_000);
+    for (name, fields) in [
+        ("token_bucket", "rate = '10000/min'"),
+        ("5x for 10s", "rate = '10000/s'\nburst = '5x for 10s'"),
+        ("fixed_window", "rate = '10000/min'\nalgorithm = 'fixed_window'"),
+        ("calendar month", "rate = '10000/month'"),
+        ("sliding_window", "rate = '10000/min'\nalgorithm = 'sliding_window'"),
+        ("sliding_log", "rate = '10000/s'\nalgorithm = 'sliding_log'"),
+        ("leaky_bucket", "rate = '1000000000/s'\nalgorithm = 'leaky_bucket'\nmax_delay = '1s'"),
+        ("concurrent", "concurrent = 20"),
+        ("with a penalty", "rate = '10000/min'\npenalty = { after = 100, rate = '1/s', for = '10m' }"),
+        ("refused", "rate = '1/hour'"),
+    ] {
+        let ours = limiter(&per_key(fields), 0);
+        let picks = [Spread::Uniform.picks(keys.len(), CALLS / 3, 1)];
+        let [time] = take_turns([&mut || nanos_each(&picks, |pick| {
+            let identity = Identity::new().api_key(&keys[pick]);
+            // A leaky bucket's wait is not the limiter's own time.
+            drop(ours.current().begin(&identity, Default::default()));
+        })]);
+        time.print(&format!("{name}, 100000 keys"), "ns", Target::None);
+    }
+}
+
+fn large_policies() {
+    let routes = |count: usize| -> String {
+        let limit = |n| format!("[[limit]]\nname = 'r{n}'\nper = ['ip']\n{ROOMY}\nroutes = ['GET /v1/r{n}/{{id}}']\n");
+        (0..count).map(limit).collect()
+    };
+    let blocks = |count: u32| -> String {
+        let block = |n: u32| format!("[[block]]\nip = '{}/24'\n", Ipv4Addr::from(0x0b00_0000 + (n << 9)));
+        routes(10) + &(0..count).map(block).collect::<String>()
+    };
+    let time = |policy: String, routes: usize| {
+        let ours = limiter(&policy, 0);
+        let paths: Vec<_> = (0..routes).map(|n| format!("/v1/r{n}/42")).collect();
+        let picks = [Spread::Uniform.picks(1000, CALLS / 3, 1)];
+        move || nanos_each(&picks, |pick| {
+            let ip = Ipv4Addr::from(0x0b00_0100 + ((pick as u32) << 9));
+            let identity = Identity::new().ip(ip).method("GET").path(&paths[pick % routes]);
+            assert!(now(ours.check(&identity, 1)).is_allowed());
+        })
+    };
+    let [few, many, blocked] = take_turns([&mut time(routes(10), 10), &mut time(routes(1000), 1000), &mut time(blocks(100_000), 10)]);
+    many.print_cost("1000 route limits", "ns", ("10 route limits", &few), Target::AtLeast(0.5));
+    blocked.print_cost("100000 blocked ranges", "ns", ("none", &few), Target::None);
+}
+
+/// Ten million addresses through a table of a million, beside one that is spent.
+fn flood() {
+    let (mut each, mut stall, mut slow) = <(Samples, Samples, Samples)>::default();
+    for _ in 0..rounds().min(3) {
+        let ours = limiter("[[limit]]\nname = 'ip'\nper = ['ip']\nrate = '2/hour'", 0);
+        let admits = |ip: u32| now(ours.check(&Identity::new().ip(Ipv4Addr::from(ip)), 1)).is_allowed();
+        assert_eq!([admits(1), admits(1), admits(1)], [true, true, false]);
+        let (began, mut longest, mut over) = (Instant::now(), 0.0_f64, 0.0);
+        let mut last = began;
+        for ip in 2..10_000_002 {
+            assert!(admits(ip), "a newcomer was locked out");
+            let took = std::mem::replace(&mut last, Instant::now());
+            let took = (last - took).as_secs_f64() * 1e3;
+            (longest, over) = (longest.max(took), over + f64::from(took > 1.0));
+        }
+        assert!(!admits(1), "the flood freed a spent address");
+        assert!(ours.health().buckets <= ours.health().capacity);
+        each.push(began.elapsed().as_nanos() as f64 / 1e7);
+        stall.push(longest);
+        slow.push(over);
+    }
+    each.print("10M first-seen addresses, table of 1M, with a timer", "ns", Target::None);
+    stall.print("The longest of those checks", "ms", Target::AtMost(1.0));
+    slow.print("Those over 1 ms", "checks", Target::None);
+}
+
+fn main() {
+    if let Ok(whose) = std::env::var("BYTES_A_KEY") {
+        return print_bytes_a_key(whose == "ours");
+    }
+    section("In memory");
+    for (name, subjects, target) in [("hot", 1, 1.0), ("100k", 100_000, 2.0), ("10m", 10_000_000, 2.0)] {
+        if wanted(name) {
+            beside_governor(subjects, target);
+        }
+    }
+    if wanted("bytes") {
+        let [ours, theirs] = take_turns([&mut || bytes_a_key("ours"), &mut || bytes_a_key("theirs")]);
+        ours.print_cost("Memory a key, 1M keys", "bytes", ("governor", &theirs), Target::AtLeast(2.0));
+    }
+    for (name, part) in [("algorithms", algorithms as fn()), ("policies", large_policies), ("flood", flood)] {
+        if wanted(name) {
+            part();
+        }
+    }
+}

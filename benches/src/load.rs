@@ -1,0 +1,70 @@
+//! Inputs, and loops that time them.
+
+use std::{
+    hint::black_box,
+    pin::pin,
+    sync::Barrier,
+    task::{Context, Poll, Waker},
+    time::Instant,
+};
+
+use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand_distr::Zipf;
+
+/// `count` API keys of 24 characters.
+pub fn keys(count: usize) -> Vec<String> {
+    let mut rng = SmallRng::seed_from_u64(1);
+    (0..count).map(|_| format!("sk_live_{:016x}", rng.random::<u64>())).collect()
+}
+
+/// How requests spread over subjects.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Spread {
+    Uniform,
+    Zipf,
+}
+
+impl Spread {
+    /// `length` picks from `subjects`, made ahead so that picking is not timed.
+    pub fn picks(self, subjects: usize, length: usize, seed: u64) -> Vec<u32> {
+        let mut rng = SmallRng::seed_from_u64(seed);
+        let zipf = Zipf::new(subjects as f64, 1.0).expect("there is a subject");
+        let pick = |_| match self {
+            Self::Uniform => rng.random_range(0..subjects as u32),
+            Self::Zipf => rng.sample(zipf) as u32 - 1,
+        };
+        (0..length).map(pick).collect()
+    }
+}
+
+/// The output of a future that never waits, as a task would get it on its first poll.
+#[inline]
+pub fn now<F: Future>(future: F) -> F::Output {
+    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(output) => output,
+        Poll::Pending => panic!("the future had to wait"),
+    }
+}
+
+/// Nanoseconds a call, with one thread for each list of picks, all running at once.
+pub fn nanos_each<T>(picks: &[Vec<u32>], call: impl Fn(usize) -> T + Sync) -> f64 {
+    let start = Barrier::new(picks.len());
+    let time = |picks: &Vec<u32>| {
+        start.wait();
+        let began = Instant::now();
+        picks.iter().for_each(|pick| drop(black_box(call(black_box(*pick as usize)))));
+        began.elapsed().as_nanos() as f64 / picks.len() as f64
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = picks.iter().map(|picks| scope.spawn(|| time(picks))).collect();
+        threads.into_iter().map(|thread| thread.join().expect("no panic")).fold(0.0, f64::max)
+    })
+}
+
+/// This process's resident memory in bytes. Linux only.
+pub fn resident_bytes() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").expect("this is Linux");
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
+    let kilobytes = line.and_then(|line| line.split_whitespace().next()?.parse::<f64>().ok());
+    kilobytes.expect("the kernel reports RssAnon") * 1024.0
+}
