@@ -11,7 +11,7 @@ use arc_swap::Guard;
 use crate::{
     Attribute, Decision, Identity, Outcome,
     engine::Engine,
-    gauge::{Check, Checks, Gauge, Role, Verdict},
+    gauge::{Check, Gauge, Role, Verdict},
     policy::Policy,
     rulebook::Rulebook,
     store::{BoxFuture, Kind},
@@ -133,14 +133,8 @@ impl Current {
 
     /// Matches the request to its buckets, and refuses what none of them needs to be asked about.
     #[inline]
-    pub(crate) fn select(self, identity: &Identity, scope: Scope<'_>) -> Decision {
-        let mut decision = Decision {
-            began: self.engine().clock.now(),
-            current: self,
-            outcome: Outcome::Admitted,
-            checks: Checks::new(),
-            owns_charges: true,
-        };
+    fn select(self, identity: &Identity, scope: Scope<'_>) -> Decision {
+        let mut decision = Decision::new(self);
         let Decision { current, outcome, checks, .. } = &mut decision;
         *outcome = current.book().select(identity, scope, checks);
         for check in checks.iter_mut() {

@@ -24,6 +24,18 @@ pub struct Decision {
 }
 
 impl Decision {
+    #[inline]
+    pub(crate) fn new(current: Current) -> Self {
+        let began = current.engine().clock.now();
+        Self {
+            current,
+            outcome: Outcome::Admitted,
+            checks: Checks::new(),
+            began,
+            owns_charges: true,
+        }
+    }
+
     /// Whether the request may go ahead.
     #[inline]
     pub fn is_allowed(&self) -> bool {

@@ -98,7 +98,17 @@ impl Check {
     #[inline]
     pub(crate) fn new(id: BucketId, gauge: u32, cost: u64) -> Self {
         let (verdict, decided_by) = (Verdict::Open, DecidedBy::Memory);
-        Self { id, gauge, cost: cost as f64, verdict, decided_by, is_fallback: false, used: 0.0, at: 0, span: 0 }
+        Self {
+            id,
+            gauge,
+            cost: cost as f64,
+            verdict,
+            decided_by,
+            is_fallback: false,
+            used: 0.0,
+            at: 0,
+            span: 0,
+        }
     }
 
     #[inline]

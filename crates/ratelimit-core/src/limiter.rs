@@ -104,8 +104,9 @@ impl Limiter {
         limits: Limits<'_>,
         reset: bool,
     ) -> Result<Decision, StoreError> {
-        let mut decision = self.current().select(identity, Scope { cost: Some(0), limits });
-        let Decision { current, checks, .. } = &mut decision;
+        let mut decision = Decision::new(self.current());
+        let Decision { current, outcome, checks, .. } = &mut decision;
+        *outcome = current.book().buckets_of(identity, limits, checks);
         if reset && !matches!(limits, Limits::Named(_)) {
             let own = checks.iter().filter(|check| !check.gauge(current.gauges()).global);
             *checks = own.copied().collect::<Checks>();
