@@ -2,16 +2,33 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
-    Decision, Identity,
+    Clock, Decision, Identity, Limiter,
     clock::Micros,
     store::{StoreError, Tag},
 };
 
+/// What one instance tells the fleet about its traffic.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Report {}
+
 #[derive(Debug, Default)]
 pub(crate) struct Telemetry {}
 
+/// Starts passing the limiter's metrics to the `metrics` facade.
+pub(crate) fn start(_: &Limiter) {}
+
 impl Telemetry {
+    pub(crate) fn new(_enabled: bool, _: &Clock) -> Self {
+        Self {}
+    }
+
+    pub(crate) fn report(&self, _now: Micros) -> Report {
+        Report {}
+    }
+
     /// Called once for every decision, on the request path.
     #[inline]
     pub(crate) fn decided(&self, _: &Identity, _: &Decision) {}
