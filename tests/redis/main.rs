@@ -1,0 +1,9 @@
+//! `RedisStore` on its own, against real servers.
+
+mod calls;
+mod failover;
+mod fixture;
+mod migration;
+mod security;
+mod start;
+mod support;
