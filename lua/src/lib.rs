@@ -1,5 +1,9 @@
 //! The Redis scripts of tower-ratelimit, as constants.
 
+mod coordination;
+
+pub use coordination::{DOCUMENT, LOG, MEMBERS};
+
 /// Carries out one batch of settlements and asks on many buckets, atomically.
 pub const BUCKETS: &str = concat!(
     include_str!("../buckets/prelude.lua"),

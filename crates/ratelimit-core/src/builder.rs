@@ -3,8 +3,12 @@
 use std::sync::Arc;
 
 use crate::{
-    Clock, Limiter, Policy, control::Control, engine::Engine, limiter::Shared, store::Store,
-    telemetry::Telemetry,
+    Clock, Limiter, Policy,
+    control::{Control, coordination::Coordination},
+    engine::Engine,
+    limiter::Shared,
+    store::Store,
+    telemetry::{self, Telemetry},
 };
 
 /// Chooses a limiter's store, clock and table size.
@@ -12,9 +16,10 @@ use crate::{
 #[must_use]
 pub struct LimiterBuilder {
     policy: Policy,
-    store: Option<Arc<dyn Store>>,
+    store: Option<(Arc<dyn Store>, Arc<dyn Coordination>)>,
     clock: Clock,
     capacity: Option<usize>,
+    telemetry: bool,
 }
 
 impl Limiter {
@@ -25,14 +30,21 @@ impl Limiter {
 
     /// Starts on a limiter with more choices.
     pub fn builder(policy: Policy) -> LimiterBuilder {
-        LimiterBuilder { policy, store: None, clock: Clock::system(), capacity: None }
+        LimiterBuilder {
+            policy,
+            store: None,
+            clock: Clock::system(),
+            capacity: None,
+            telemetry: true,
+        }
     }
 }
 
 impl LimiterBuilder {
-    /// Shares counters with every limiter on the same store.
-    pub fn store(mut self, store: impl Store) -> Self {
-        self.store = Some(Arc::new(store));
+    /// Shares counters and live rules with every limiter on the same store.
+    pub fn store(mut self, store: impl Store + Coordination) -> Self {
+        let store = Arc::new(store);
+        self.store = Some((store.clone(), store));
         self
     }
 
@@ -48,9 +60,22 @@ impl LimiterBuilder {
         self
     }
 
-    /// Makes the limiter.
+    /// Switches metrics, top talkers, the degraded ledger and the events of each check on or off.
+    /// They are on by default.
+    pub fn telemetry(mut self, enabled: bool) -> Self {
+        self.telemetry = enabled;
+        self
+    }
+
+    /// Makes the limiter. With a store, it joins the fleet in the background.
     pub fn build(self) -> Limiter {
-        let engine = Engine::new(self.store, self.capacity, self.clock, Telemetry::default());
-        Limiter(Arc::new(Shared::new(Arc::new(self.policy), engine, Control::default())))
+        let (store, coordination) = self.store.unzip();
+        let control = Control::new(coordination, &self.clock);
+        let telemetry = Telemetry::new(self.telemetry, &self.clock);
+        let engine = Engine::new(store, self.capacity, self.clock, telemetry);
+        let limiter = Limiter(Arc::new(Shared::new(Arc::new(self.policy), engine, control)));
+        limiter.0.control.start(&limiter.0);
+        telemetry::start(&limiter);
+        limiter
     }
 }

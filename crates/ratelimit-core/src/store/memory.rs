@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     Clock,
+    control::Board,
     gauge::{Check, Gauge, Verdict},
     table::Table,
 };
@@ -25,6 +26,7 @@ const BUCKETS_PER_SHARD: usize = 3_584;
 #[derive(Clone)]
 pub struct MemoryStore {
     table: Arc<Table<Shard>>,
+    pub(crate) board: Arc<Board>,
     clock: Clock,
 }
 
@@ -46,7 +48,8 @@ impl MemoryStore {
 
     /// A store for at most `capacity` counters, and as many logs and concurrency counts.
     pub fn new(capacity: usize, clock: Clock) -> Self {
-        Self { table: Arc::new(Table::new(capacity, BUCKETS_PER_SHARD, Shard::new)), clock }
+        let board = Arc::new(Board::new(clock.clone()));
+        Self { table: Arc::new(Table::new(capacity, BUCKETS_PER_SHARD, Shard::new)), board, clock }
     }
 
     pub(crate) fn capacity(&self) -> usize {
