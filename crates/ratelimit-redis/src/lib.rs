@@ -17,6 +17,7 @@
 mod address;
 mod builder;
 mod connection;
+mod coordination;
 mod discovery;
 mod failure;
 mod keys;
