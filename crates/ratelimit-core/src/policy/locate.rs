@@ -17,6 +17,8 @@ const HARMLESS: &str = "version headers trusted_proxies client_ip_header ipv6_pr
     max_wait on_failure degraded_share name per rate concurrent burst algorithm max_delay plans \
     routes except if_missing count penalty exact shadow match cost exempt ip network tenant plan";
 
+const TABLES: [&str; 6] = ["identity", "store", "limit", "route", "block", "allow"];
+
 /// The error for text that is not TOML.
 pub(super) fn syntax_error(source: &str, error: &toml::de::Error) -> PolicyError {
     let start = error.span().map_or(0, |span| span.start);
@@ -37,7 +39,9 @@ pub(super) fn syntax_error(source: &str, error: &toml::de::Error) -> PolicyError
     };
     let mut error = PolicyError::new(printable(error.message()), hint);
     let word = text.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
-    let is_header = text.starts_with('[') && !text.contains(['"', '\'', '=', ',']);
+    let is_header = text.starts_with('[')
+        && TABLES.iter().any(|table| text.trim_matches(['[', ']', ' ']).starts_with(table))
+        && !text.contains(['"', '\'', '=', ',']);
     let is_harmless = HARMLESS.split(' ').any(|field| field == word);
     if (is_header || is_harmless) && !text.contains("api") && text.matches('=').count() <= 1 {
         error.0.text = Some(printable(text));

@@ -1,6 +1,6 @@
 //! Replaces the API keys in a policy's text by their digests, and leaves the rest as written.
 
-use std::ops::Range;
+use std::{collections::HashSet, ops::Range};
 
 use toml::{
     Spanned,
@@ -8,25 +8,28 @@ use toml::{
 };
 
 use super::{Source, matching::Value};
-use crate::Attribute;
+use crate::{Attribute, Digest};
+
+/// A shorter key is not looked for in comments, where it may well be an ordinary word.
+const SHORTEST_IN_PROSE: usize = 8;
 
 /// The text with a digest for each key in `[[block]]`, `[[allow]]`, `when` and comments.
 pub(super) fn redact(source: &str, root: &DeTable<'_>) -> String {
-    if !source.contains('#') && !source.contains("api_key") && !source.contains('\\') {
-        return source.to_owned();
-    }
     let mut scalars = Vec::new();
     for (name, value) in root {
         collect_scalars(value, name.get_ref() != "identity", false, &mut scalars);
     }
     scalars.sort_unstable_by_key(|scalar| scalar.span.start);
 
-    let mut text = Redacted { text: String::with_capacity(source.len()), in_dead_list: false };
+    let keys = scalars.iter().filter_map(|scalar| scalar.key.as_deref());
+    let keys = keys.filter(|key| key.len() >= SHORTEST_IN_PROSE).collect();
+    let mut text =
+        Redacted { text: String::with_capacity(source.len()), keys, in_dead_list: false };
     let mut done = 0;
-    for Scalar { span, key, in_key_list } in scalars {
-        text.push_gap(source.get(done..span.start).unwrap_or_default(), in_key_list);
+    for Scalar { span, key, in_key_list } in &scalars {
+        text.push_gap(source.get(done..span.start).unwrap_or_default(), *in_key_list);
         match key {
-            Some(key) => text.push_digest(&key),
+            Some(key) => text.push_digest(key),
             None => text.text += source.get(span.clone()).unwrap_or_default(),
         }
         done = span.end;
@@ -79,13 +82,15 @@ fn collect_scalars(
     scalars.push(Scalar { span, key, in_key_list: false });
 }
 
-struct Redacted {
+struct Redacted<'a> {
     text: String,
+    /// The keys that the policy names.
+    keys: HashSet<&'a str>,
     /// A commented-out list of keys has begun and not yet ended.
     in_dead_list: bool,
 }
 
-impl Redacted {
+impl Redacted<'_> {
     fn push_digest(&mut self, key: &str) {
         self.text += &format!("\"{}\"", Value::new(&Attribute::ApiKey, key));
     }
@@ -104,17 +109,30 @@ impl Redacted {
     fn push_comment(&mut self, mut rest: &str, in_key_list: bool) {
         while let Some((before, quoted, after)) = next_quoted(rest) {
             let assigned = self.follow(before);
-            self.text += before;
+            self.push_prose(before);
             let inner = &quoted[1..quoted.len() - 1];
             if (in_key_list || assigned || self.in_dead_list) && inner.parse::<Source>().is_err() {
                 self.push_digest(inner);
             } else {
-                self.text += quoted;
+                self.push_prose(quoted);
             }
             rest = after;
         }
         self.follow(rest);
-        self.text += rest;
+        self.push_prose(rest);
+    }
+
+    /// Copies a comment's words, with a digest for any that is a key of the policy.
+    fn push_prose(&mut self, prose: &str) {
+        let parts = |c: char| c.is_whitespace() || "#\"'`,;()[]".contains(c);
+        for piece in prose.split_inclusive(parts) {
+            let word = piece.trim_end_matches(|c| parts(c) || ".:!?".contains(c));
+            if self.keys.contains(word) && word.parse::<Digest>().is_err() {
+                self.text += &format!("{}{}", Digest::of_api_key(word), &piece[word.len()..]);
+            } else {
+                self.text += piece;
+            }
+        }
     }
 
     /// Tracks a comment's unquoted text, and says whether it ends in `api_key =`.

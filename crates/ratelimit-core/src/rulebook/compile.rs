@@ -6,7 +6,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::{
     FailureOverride, Rulebook,
-    index::{Effect, Index},
+    condition::{Condition, Effect},
+    index::Index,
     limit::CompiledLimit,
     routes::Routes,
     tier::Gauges,
@@ -73,7 +74,7 @@ impl Rulebook {
     fn add_listed(&mut self, callers: &Match, effect: Effect) {
         self.note_use(callers.clauses().map(|(attribute, _)| attribute));
         let list = if effect == Effect::Restricts { &mut self.blocks } else { &mut self.allows };
-        list.add((), (callers, None), effect, &mut self.routes);
+        list.add((), Condition::new(callers, None, effect, &mut self.routes));
     }
 
     fn add_limit(&mut self, label: &str, limit: Limit, origin: Origin) -> u32 {
@@ -87,20 +88,13 @@ impl Rulebook {
             None if limit.when.is_empty() => self.unconditional.push(place),
             Some([]) => {}
             routes => {
-                self.conditional.add(
-                    place,
-                    (&limit.when, routes),
-                    Effect::Restricts,
-                    &mut self.routes,
-                );
+                let covers =
+                    Condition::new(&limit.when, routes, Effect::Restricts, &mut self.routes);
+                self.conditional.add(place, covers);
             }
         }
         let temporary = origin == Origin::Override;
-        let when = (!limit.when.is_empty()).then(|| {
-            let mut when = Box::<Index<()>>::default();
-            when.add((), (&limit.when, None), Effect::Restricts, &mut self.routes);
-            when
-        });
+        let when = Condition::new(&limit.when, None, Effect::Restricts, &mut self.routes);
         let mut tier = |allowance| self.gauges.add(&limit, place, label, allowance);
         let base = tier(limit.allowance());
         let plans =
@@ -127,21 +121,18 @@ impl Rulebook {
         let mut tiers = HashMap::default();
         for change in overrides {
             self.note_use(change.matching.clauses().map(|(attribute, _)| attribute));
-            let covers = (&change.matching, change.routes.as_deref());
-            let effect = |helps| if helps { Effect::Privileges } else { Effect::Restricts };
+            let mut covers = |helps| {
+                let effect = if helps { Effect::Privileges } else { Effect::Restricts };
+                Condition::new(&change.matching, change.routes.as_deref(), effect, &mut self.routes)
+            };
             if let (Some(name), Some(rate)) = (&change.limit, change.rate)
                 && let Some(&place) = places.get(name)
             {
                 let CompiledLimit { written, overrides, .. } = &mut self.limits[place as usize];
                 let tier = (tiers.entry((place, rate)))
                     .or_insert_with(|| self.gauges.add(written, place, name, rate));
-                let effect = effect(rate.generosity() > written.allowance().generosity());
-                overrides.get_or_insert_default().add(
-                    tier.clone(),
-                    covers,
-                    effect,
-                    &mut self.routes,
-                );
+                let helps = rate.generosity() > written.allowance().generosity();
+                overrides.get_or_insert_default().add(tier.clone(), covers(helps));
             }
             if change.changes_failure_handling() {
                 let label = change.limit.clone().or_else(|| change.rate.map(|_| label_of(change)));
@@ -150,7 +141,7 @@ impl Rulebook {
                 let helps =
                     matches!(on_failure, Some(OnFailure::Allow | OnFailure::AllowPercent(_)));
                 let handling = FailureOverride { limit, on_failure, degraded_share };
-                self.failure_overrides.add(handling, covers, effect(helps), &mut self.routes);
+                self.failure_overrides.add(handling, covers(helps));
             }
         }
     }

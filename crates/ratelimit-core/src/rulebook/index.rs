@@ -3,94 +3,30 @@
 //! A condition is filed under the values of one of its clauses. A request looks its own values up,
 //! and only the conditions found there have their other clauses tried.
 
-use std::net::IpAddr;
-
 use foldhash::HashMap;
 use ipnet::IpNet;
 use prefix_trie::joint::JointPrefixMap;
 use smallvec::SmallVec;
 
 use super::{
+    condition::{Clause, Condition, Effect},
     request::Request,
-    routes::{self, RouteId, Routes},
+    routes::RouteId,
 };
-use crate::{
-    Attribute, Digest,
-    policy::{Cidr, Match, Method, Value},
-};
-
-/// Whether meeting a condition helps or hinders the caller. An odd spelling of a path never helps.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Effect {
-    Restricts,
-    Privileges,
-}
-
-/// A request has one of these values. Each list is sorted.
-enum Clause {
-    Keys(Vec<Digest>),
-    Texts(Attribute, Vec<Box<[u8]>>),
-    /// No two overlap.
-    Ranges(Vec<IpNet>),
-    Routes(Box<[RouteId]>, Effect),
-    Methods(Vec<Method>),
-}
-
-impl Clause {
-    fn new(attribute: &Attribute, values: &[Value], effect: Effect, routes: &mut Routes) -> Self {
-        let texts = values.iter().filter_map(Value::as_text);
-        match attribute {
-            Attribute::ApiKey => Self::Keys(sorted(values.iter().filter_map(Value::as_key))),
-            Attribute::Ip | Attribute::Network => {
-                let ranges = values.iter().filter_map(Value::as_range).map(|Cidr(range)| range);
-                let mut ranges = sorted(ranges);
-                ranges.dedup_by(|inner, outer| outer.contains(&*inner));
-                Self::Ranges(ranges)
-            }
-            Attribute::Route => Self::Routes(routes.add_all(texts), effect),
-            Attribute::Method => Self::Methods(sorted(texts.filter_map(|text| text.parse().ok()))),
-            _ => Self::Texts(attribute.clone(), sorted(texts.map(|text| text.as_bytes().into()))),
-        }
-    }
-
-    fn holds(&self, request: &Request<'_>) -> bool {
-        let identity = request.identity;
-        match self {
-            Self::Keys(keys) => (identity.digest(&Attribute::ApiKey))
-                .is_some_and(|key| keys.binary_search(&key).is_ok()),
-            Self::Texts(attribute, texts) => (identity.value(attribute))
-                .is_some_and(|value| texts.binary_search_by(|text| (**text).cmp(value)).is_ok()),
-            Self::Ranges(ranges) => identity.client_ip().is_some_and(|ip: IpAddr| {
-                let before = &ranges[..ranges.partition_point(|range| range.addr() <= ip)];
-                before.last().is_some_and(|range| range.contains(&ip))
-            }),
-            Self::Routes(ids, Effect::Restricts) => {
-                routes::among(&request.hits, ids).next().is_some()
-            }
-            Self::Routes(ids, Effect::Privileges) => routes::surely_meets(&request.hits, ids),
-            Self::Methods(methods) => (identity.value(&Attribute::Method).and_then(Method::of))
-                .is_some_and(|method| methods.contains(&method)),
-        }
-    }
-}
-
-fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
-    let mut items: Vec<_> = items.collect();
-    items.sort_unstable();
-    items.dedup();
-    items
-}
+use crate::{Attribute, Digest};
 
 /// Places in [`Index::entries`], oldest first.
 type Filed = SmallVec<[u32; 2]>;
 
+type ByText = HashMap<Box<[u8]>, Filed>;
+
 /// Values, each under a condition.
 pub(super) struct Index<T> {
     /// Each value, with the clauses that finding it here does not prove.
-    entries: Vec<(T, Box<[Clause]>)>,
+    entries: Vec<(T, Condition)>,
     unfiled: Filed,
     keys: HashMap<Digest, Filed>,
-    texts: Vec<(Attribute, HashMap<Box<[u8]>, Filed>)>,
+    texts: Vec<(Attribute, ByText)>,
     ranges: JointPrefixMap<IpNet, Filed>,
     routes: HashMap<RouteId, Filed>,
 }
@@ -109,20 +45,7 @@ impl<T> Default for Index<T> {
 }
 
 impl<T> Index<T> {
-    /// Adds `value`, for requests that match and, if there are `on_routes`, meet one of them.
-    pub(super) fn add(
-        &mut self,
-        value: T,
-        (matching, on_routes): (&Match, Option<&[String]>),
-        effect: Effect,
-        routes: &mut Routes,
-    ) {
-        let mut clauses: Vec<_> = (matching.clauses())
-            .map(|(attribute, values)| Clause::new(attribute, values, effect, routes))
-            .collect();
-        if let Some(texts) = on_routes {
-            clauses.push(Clause::Routes(routes.add_all(texts.iter().map(String::as_str)), effect));
-        }
+    pub(super) fn add(&mut self, value: T, Condition(mut clauses): Condition) {
         let entry = self.entries.len() as u32;
         let crowds = clauses.iter().enumerate().filter_map(|(at, it)| Some((self.crowd(it)?, at)));
         match crowds.min() {
@@ -132,7 +55,8 @@ impl<T> Index<T> {
             }
             None => self.unfiled.push(entry),
         }
-        self.entries.push((value, clauses.into()));
+        clauses.shrink_to_fit();
+        self.entries.push((value, Condition(clauses)));
     }
 
     /// The most entries that a request with one of the clause's values finds already, and how
@@ -217,8 +141,8 @@ impl<T> Index<T> {
 
     #[inline]
     fn met(&self, entry: u32, request: &Request<'_>) -> Option<&T> {
-        let (value, clauses) = &self.entries[entry as usize];
-        clauses.iter().all(|clause| clause.holds(request)).then_some(value)
+        let (value, rest) = &self.entries[entry as usize];
+        rest.holds(request).then_some(value)
     }
 
     #[inline]

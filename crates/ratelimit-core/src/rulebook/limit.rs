@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::{
     Rulebook,
+    condition::Condition,
     index::Index,
     request::Request,
     routes::{self, RouteId},
@@ -25,7 +26,7 @@ pub(super) struct CompiledLimit {
     pub(super) routes: Box<[RouteId]>,
     pub(super) except: Box<[RouteId]>,
     /// Its `when`, for `check_limit`, which finds the limit by name and not by condition.
-    pub(super) when: Option<Box<Index<()>>>,
+    pub(super) when: Condition,
     pub(super) base: Tier,
     pub(super) plans: HashMap<Box<[u8]>, Tier>,
     pub(super) overrides: Option<Box<Index<Tier>>>,
@@ -65,7 +66,7 @@ impl CompiledLimit {
     }
 
     pub(super) fn is_for(&self, request: &Request<'_>) -> bool {
-        self.when.as_ref().is_none_or(|when| when.newest(request).is_some())
+        self.when.holds(request)
     }
 
     /// Adds the request's checks against this limit.
@@ -81,25 +82,21 @@ impl CompiledLimit {
         if gauges.is_empty() {
             return Ok(());
         }
-        let mut add = |subject: &[Digest]| {
-            for gauge in gauges.clone() {
-                let id = BucketId::new(book.gauges.salts[gauge as usize], subject);
-                checks.push(Check::new(id, gauge, cost));
-            }
-        };
+        let mut is_fallback = false;
         let mut value = |attribute| match request.digest(attribute, &self.routes, &book.routes) {
             Some(digest) => Ok(digest),
-            None => self.stand_in(attribute, request),
-        };
-        match self.written.per.as_slice() {
-            [only] => add(&[value(only)?]),
-            per => {
-                let mut subject = SmallVec::<[Digest; 8]>::new();
-                for attribute in per {
-                    subject.push(value(attribute)?);
-                }
-                add(&subject);
+            None => {
+                is_fallback = true;
+                self.stand_in(attribute, request)
             }
+        };
+        let mut subject = SmallVec::<[Digest; 8]>::new();
+        for attribute in &self.written.per {
+            subject.push(value(attribute)?);
+        }
+        for gauge in gauges {
+            let id = BucketId::new(book.gauges.salts[gauge as usize], &subject);
+            checks.push(Check { is_fallback, ..Check::new(id, gauge, cost) });
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! A policy and its live rules, compiled so that a request finds its buckets in a few look-ups.
 
 mod compile;
+mod condition;
 mod explain;
 mod index;
 mod limit;
@@ -9,6 +10,8 @@ mod request;
 mod routes;
 mod spelling;
 mod subject;
+#[cfg(test)]
+mod tests;
 mod tier;
 
 use std::{sync::Arc, time::Duration};

@@ -64,6 +64,7 @@ impl Routes {
         let patterns = texts.into_iter().filter_map(|text| text.parse().ok());
         let mut ids: Vec<_> = patterns.map(|pattern| self.add(&pattern)).collect();
         ids.sort_unstable();
+        ids.dedup();
         ids.into()
     }
 
