@@ -84,6 +84,10 @@ impl Engine {
         Self { backend, clock, telemetry }
     }
 
+    pub(crate) fn store(&self) -> Option<&dyn Store> {
+        self.fleet().map(|fleet| &*fleet.store)
+    }
+
     fn fleet(&self) -> Option<&Arc<Fleet>> {
         match &self.backend {
             Backend::Memory(_) => None,
