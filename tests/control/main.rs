@@ -1,0 +1,3 @@
+//! Live control of a fleet, on real Redis.
+
+mod coordination;
