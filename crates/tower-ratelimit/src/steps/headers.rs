@@ -1,0 +1,215 @@
+//! The headers that tell a client how it stands with its limits.
+
+use std::{cmp::Reverse, time::Duration};
+
+use http::{
+    HeaderMap, HeaderName, HeaderValue, StatusCode,
+    header::{Entry, RETRY_AFTER},
+};
+use ratelimit_core::{Decision, LimitStatus, policy::Headers};
+use smallvec::SmallVec;
+
+const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
+const STANDING: HeaderName = HeaderName::from_static("ratelimit");
+const LIMIT: HeaderName = HeaderName::from_static("x-ratelimit-limit");
+const REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining");
+const RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
+
+/// The largest integer in a structured field (RFC 9651).
+const MAX_INTEGER: u64 = 999_999_999_999_999;
+
+/// The `RateLimit` and `X-RateLimit-*` headers of one decision, as its policy's `headers` chooses.
+///
+/// Shadow limits are left out, and so are global ones unless they refuse.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct RateLimitHeaders {
+    ietf: Option<Ietf>,
+    legacy: Option<Legacy>,
+}
+
+/// Two lists with an item for each limit.
+#[derive(Debug, Clone)]
+struct Ietf {
+    policy: HeaderValue,
+    standing: HeaderValue,
+}
+
+/// The limit that matters most.
+#[derive(Debug, Clone, Copy)]
+struct Legacy {
+    limit: u64,
+    remaining: u64,
+    reset: u64,
+}
+
+impl RateLimitHeaders {
+    pub(crate) const NONE: Self = Self { ietf: None, legacy: None };
+
+    /// The headers for `decision`.
+    #[inline]
+    pub fn of(decision: &Decision) -> Self {
+        let choice = decision.current().policy().headers();
+        let wants = |kind| choice == kind || choice == Headers::Both;
+        Self {
+            ietf: if wants(Headers::Ietf) { Ietf::of(decision) } else { None },
+            legacy: if wants(Headers::Legacy) { Legacy::of(decision) } else { None },
+        }
+    }
+
+    /// Adds them to a response's headers.
+    ///
+    /// If another decision's are there, the lists gain items, and `X-RateLimit-*` describes
+    /// whichever limit has less left.
+    pub fn add_to(mut self, headers: &mut HeaderMap) {
+        self.move_to(StatusCode::OK, headers);
+    }
+
+    #[inline]
+    pub(crate) fn move_to(&mut self, status: StatusCode, headers: &mut HeaderMap) {
+        let count = 2 * usize::from(self.ietf.is_some()) + 3 * usize::from(self.legacy.is_some());
+        // A map that is full would panic on insertion.
+        if count == 0 || headers.try_reserve(count).is_err() {
+            return;
+        }
+        let was_refused = status == StatusCode::TOO_MANY_REQUESTS;
+        if let Some(Ietf { policy, mut standing }) = self.ietf.take() {
+            if was_refused && let Some(wait) = headers.get(RETRY_AFTER).and_then(parse) {
+                standing = with_windows_up_to(wait, &standing).unwrap_or(standing);
+            }
+            extend_list(headers, POLICY, policy);
+            extend_list(headers, STANDING, standing);
+        }
+        if let Some(Legacy { limit, remaining, reset }) = self.legacy.take() {
+            match headers.entry(REMAINING) {
+                Entry::Vacant(entry) => drop(entry.insert(number(remaining))),
+                Entry::Occupied(mut entry) => {
+                    if was_refused || parse(entry.get()).is_some_and(|theirs| theirs <= remaining) {
+                        return;
+                    }
+                    entry.insert(number(remaining));
+                }
+            }
+            headers.insert(LIMIT, number(limit));
+            headers.insert(RESET, number(reset));
+        }
+    }
+}
+
+#[inline]
+fn shown(decision: &Decision) -> impl Iterator<Item = LimitStatus<'_>> {
+    decision.limits().filter(|limit| !limit.shadow && (limit.exceeded || !limit.global))
+}
+
+impl Ietf {
+    fn of(decision: &Decision) -> Option<Self> {
+        let wait = if decision.is_allowed() { None } else { decision.retry_after().map(seconds) };
+        let (mut policy, mut standing) = (List::default(), List::default());
+        for limit in shown(decision) {
+            policy.item(limit.name);
+            standing.item(limit.name);
+            standing.parameter(";a=", limit.remaining);
+            let Some(window) = limit.window else {
+                policy.parameter(";q=", limit.quota);
+                policy.0.extend_from_slice(b";qu=\"concurrent-requests\"");
+                continue;
+            };
+            policy.parameter(";q=", quota_for_whole_seconds(limit.quota, window));
+            policy.parameter(";w=", seconds(window));
+            // Where waiting cannot help, no window says otherwise.
+            if wait.is_some() || !limit.exceeded {
+                standing.parameter(";w=", seconds(limit.reset_after).min(wait.unwrap_or(u64::MAX)));
+            }
+        }
+        Some(Self { policy: policy.finish()?, standing: standing.finish()? })
+    }
+}
+
+impl Legacy {
+    #[inline]
+    fn of(decision: &Decision) -> Option<Self> {
+        let limit = shown(decision).min_by_key(|limit| {
+            let remaining = if limit.exceeded { None } else { Some(limit.remaining) };
+            (remaining, Reverse(limit.reset_after))
+        })?;
+        // Nobody knows when a request in flight will end.
+        let after = if limit.window.is_some() { limit.reset_after } else { Duration::from_secs(1) };
+        let reset = seconds(decision.time().saturating_add(after));
+        Some(Self { limit: limit.quota, remaining: limit.remaining, reset })
+    }
+}
+
+/// A structured list. The policy allows only such names as are tokens.
+#[derive(Default)]
+struct List(SmallVec<[u8; 128]>);
+
+impl List {
+    #[inline]
+    fn item(&mut self, name: &str) {
+        if !self.0.is_empty() {
+            self.0.extend_from_slice(b", ");
+        }
+        self.0.extend_from_slice(name.as_bytes());
+    }
+
+    #[inline]
+    fn parameter(&mut self, key: &str, value: u64) {
+        self.0.extend_from_slice(key.as_bytes());
+        self.0.extend_from_slice(itoa::Buffer::new().format(value.min(MAX_INTEGER)).as_bytes());
+    }
+
+    #[inline]
+    fn finish(&self) -> Option<HeaderValue> {
+        if self.0.is_empty() { None } else { HeaderValue::from_bytes(&self.0).ok() }
+    }
+}
+
+/// Adds items on the same line, since many clients read only a header's first.
+#[inline]
+fn extend_list(headers: &mut HeaderMap, name: HeaderName, items: HeaderValue) {
+    match headers.entry(name) {
+        Entry::Vacant(entry) => drop(entry.insert(items)),
+        Entry::Occupied(mut entry) => {
+            let joined = [entry.get().as_bytes(), b", ", items.as_bytes()].concat();
+            *entry.get_mut() = HeaderValue::try_from(joined).unwrap_or(items);
+        }
+    }
+}
+
+/// For a request that this decision admitted and a later one refused.
+#[cold]
+fn with_windows_up_to(wait: u64, standing: &HeaderValue) -> Option<HeaderValue> {
+    let shorten = |item: &str| match item.split_once(";w=") {
+        Some((rest, window)) => format!("{rest};w={}", window.parse().unwrap_or(wait).min(wait)),
+        None => item.to_owned(),
+    };
+    let items: Vec<_> = standing.to_str().ok()?.split(", ").map(shorten).collect();
+    items.join(", ").try_into().ok()
+}
+
+/// Windows are stated in whole seconds, so 10 in 100 ms becomes 100 in one.
+#[inline]
+fn quota_for_whole_seconds(quota: u64, window: Duration) -> u64 {
+    match window.subsec_nanos() {
+        0 => quota,
+        _ => {
+            let stated = u128::from(quota) * u128::from(seconds(window)) * 1_000_000_000;
+            (stated / window.as_nanos()).try_into().unwrap_or(u64::MAX)
+        }
+    }
+}
+
+/// Whole seconds, rounded up.
+#[inline]
+pub(super) fn seconds(span: Duration) -> u64 {
+    span.as_secs().saturating_add(u64::from(span.subsec_nanos() > 0))
+}
+
+#[inline]
+pub(super) fn number(value: u64) -> HeaderValue {
+    value.into()
+}
+
+fn parse(value: &HeaderValue) -> Option<u64> {
+    value.to_str().ok()?.parse().ok()
+}
