@@ -1,1 +1,7 @@
-//! A client and a demo process for tests.
+//! An HTTP client for tests, and the demo as a process.
+
+mod client;
+mod demo;
+
+pub use client::{Client, Reply, request};
+pub use demo::Demo;
