@@ -39,6 +39,11 @@ local function advanced(meter, used, at, aux, to)
   return used, to, aux
 end
 
+-- Written under another rate, or by a clock that has been set back since.
+local function is_outdated(meter, at, aux)
+  return at > now + CLOCK_SLACK or (meter.algorithm.is_paced and aux ~= meter.extra)
+end
+
 local function counted(meter, used, at, aux)
   local weigh = meter.algorithm.used
   return weigh and weigh(meter, used, at, aux) or used
@@ -68,6 +73,11 @@ for index, stored in ipairs(redis.call('MGET', unpack(KEYS))) do
     used, at, aux = unpack_at(LONG, stored)
   end
 
+  -- Whether a key that has just gone idle is still there must make no difference.
+  if settlements > 0 and at > 0 and not is_outdated(meter, at, aux)
+    and at + algorithm.time_to_idle(meter, used, at, aux) <= now then
+    used, at, aux = 0, 0, 0
+  end
   for _ = 1, settlements do
     local amount, dated, capped
     amount, dated, capped, cursor = unpack_at('<ddB', batch, cursor)
@@ -89,8 +99,7 @@ for index, stored in ipairs(redis.call('MGET', unpack(KEYS))) do
     end
   end
 
-  -- Written under another rate, or by a clock that has been set back since.
-  if at > now + CLOCK_SLACK or (algorithm.is_paced and at > 0 and aux ~= meter.extra) then
+  if at > 0 and is_outdated(meter, at, aux) then
     used, at, aux = advanced(meter, used, at, aux, now)
     changed = true
   end

@@ -29,7 +29,8 @@ fn claim_count(batch: &Batch) -> usize {
     batch.asks.iter().map(|ask| ask.len()).sum()
 }
 
-pub(crate) fn encode(batch: &Batch) -> Vec<u8> {
+/// The script's one argument.
+pub fn encode(batch: &Batch) -> Vec<u8> {
     let mut meters: Vec<&Meter> = Vec::new();
     let mut body = Vec::with_capacity(batch.entries.len() * 30 + batch.asks.len() * 36);
     for entry in &batch.entries {
@@ -68,7 +69,8 @@ pub(crate) fn encode(batch: &Batch) -> Vec<u8> {
     text
 }
 
-pub(crate) fn decode(mut text: &[u8], batch: &Batch) -> Result<Reply, StoreError> {
+/// Reads the script's reply to `batch`.
+pub fn decode(mut text: &[u8], batch: &Batch) -> Result<Reply, StoreError> {
     let claims = claim_count(batch);
     if text.len() != 8 * (1 + 4 * batch.entries.len() + claims) {
         return Err(StoreError::in_doubt("the bucket script's reply does not match the call"));

@@ -180,7 +180,9 @@ impl View {
         let refusal_lasts = if is_refundable { LONGEST_HOLD } else { REFUSAL_LASTS };
         let hold = self.hold(check.cost, now);
         if age < refusal_lasts && (hold > 0 || !(fits || meter.is_list())) {
-            check.refuse(gauge, meter.wait(&counter, check.cost).max(hold));
+            // The view may run ahead of the store by as long as its last call took.
+            let lead = if meter.is_list() { 0 } else { self.arrived_at.saturating_sub(self.heard_at) };
+            check.refuse(gauge, (meter.wait(&counter, check.cost) + lead).max(hold));
             check.decided_by = DecidedBy::View;
             let extras = self.extras();
             (extras.refusals, extras.refused_at) = (extras.refusals.saturating_add(1), now);

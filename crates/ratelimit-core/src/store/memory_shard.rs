@@ -161,6 +161,10 @@ impl Shard {
             });
         }
         let mut counter = self.counters.get(id).map_or_else(Counter::default, |it| it.counter);
+        // Redis has dropped a bucket that is idle by now, whatever it held at the settlement's date.
+        if counter.at + meter.time_to_idle(&counter) <= now && !meter.is_outdated(&counter, now) {
+            counter = Counter::default();
+        }
         meter.settle(&mut counter, settlement, now);
         self.write(id, meter, counter, now);
     }
