@@ -78,6 +78,10 @@ impl Clock {
         }
     }
 
+    pub(crate) fn is_system(&self) -> bool {
+        matches!(self.0, Source::System(_))
+    }
+
     pub(crate) fn runs_by_itself(&self) -> bool {
         !matches!(self.0, Source::Manual(_))
     }

@@ -1,0 +1,4 @@
+//! The algorithms, on both stores.
+
+mod differential;
+mod scenarios;
