@@ -20,6 +20,7 @@ pub struct LimiterBuilder {
     clock: Clock,
     capacity: Option<usize>,
     telemetry: bool,
+    managed: bool,
 }
 
 impl Limiter {
@@ -36,15 +37,27 @@ impl Limiter {
             clock: Clock::system(),
             capacity: None,
             telemetry: true,
+            managed: false,
         }
     }
 }
 
 impl LimiterBuilder {
     /// Shares counters and live rules with every limiter on the same store.
-    pub fn store(mut self, store: impl Store + Coordination) -> Self {
-        let store = Arc::new(store);
-        self.store = Some((store.clone(), store));
+    pub fn store(self, store: impl Store + Coordination + Clone) -> Self {
+        self.store_with(store.clone(), store)
+    }
+
+    /// Like [`store`](Self::store), with counters in one place and all else in another.
+    pub fn store_with(mut self, store: impl Store, coordination: impl Coordination) -> Self {
+        self.store = Some((Arc::new(store), Arc::new(coordination)));
+        self
+    }
+
+    /// Makes the store the policy's owner, so that [`Limiter::publish_policy`] changes it for the
+    /// whole fleet. The given policy then only seeds an empty store, and its file is not reloaded.
+    pub fn managed(mut self, managed: bool) -> Self {
+        self.managed = managed;
         self
     }
 
@@ -67,13 +80,15 @@ impl LimiterBuilder {
         self
     }
 
-    /// Makes the limiter. With a store, it joins the fleet in the background.
+    /// Makes the limiter. With a store, it joins the fleet in the background: see
+    /// [`Limiter::ready`].
     pub fn build(self) -> Limiter {
         let (store, coordination) = self.store.unzip();
-        let control = Control::new(coordination, &self.clock);
+        let policy = Arc::new(self.policy);
+        let control = Control::new(&policy, self.managed, coordination, &self.clock);
         let telemetry = Telemetry::new(self.telemetry, &self.clock);
         let engine = Engine::new(store, self.capacity, self.clock, telemetry);
-        let limiter = Limiter(Arc::new(Shared::new(Arc::new(self.policy), engine, control)));
+        let limiter = Limiter(Arc::new(Shared::new(policy, engine, control)));
         limiter.0.control.start(&limiter.0);
         telemetry::start(&limiter);
         limiter

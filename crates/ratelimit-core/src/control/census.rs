@@ -88,6 +88,11 @@ impl Census {
         matches!(self.copies[copy], Standing::Present(Presence { counted: false, .. }))
     }
 
+    /// The copies that have this instance as present.
+    pub(super) fn answering(&self) -> impl Iterator<Item = usize> {
+        (0..MAX_COPIES).filter(|copy| matches!(self.copies[*copy], Standing::Present(_)))
+    }
+
     fn present(&self) -> impl Iterator<Item = &Presence> {
         self.copies.iter().filter_map(|standing| match standing {
             Standing::Present(presence) => Some(presence),

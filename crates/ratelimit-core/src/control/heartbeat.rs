@@ -29,6 +29,7 @@ impl Link {
     }
 
     async fn beat(&self, plane: &Plane, copy: usize) {
+        let sent = plane.clock.now();
         let roster = Self::call(self.store.beat(copy, &plane.id.to_string())).await.ok();
         let fleet = {
             let mut census = self.census.lock();
@@ -37,6 +38,13 @@ impl Link {
         };
         if let (Some((instances, counted)), Some(shared)) = (fleet, plane.shared()) {
             shared.engine.set_fleet(instances, counted);
+        }
+        let Some(roster) = roster else { return };
+        plane.follow_clock(roster.now, sent);
+        if roster.joined {
+            // A copy that did not know this instance may have lost what else it was sent.
+            plane.state.lock().audit.send_again(copy);
+            plane.report_due.notify_one();
         }
     }
 }

@@ -4,6 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::Time;
 use crate::clock::Micros;
 
 const DIGITS: usize = 22;
@@ -16,8 +17,15 @@ pub struct Id {
 }
 
 impl Id {
+    pub(super) const FIRST: Self = Self { at: 0, chance: 0 };
+
     pub(super) fn new(at: Micros) -> Self {
         Self { at, chance: fastrand::u32(..) }
+    }
+
+    /// When the thing that it names was made.
+    pub fn time(self) -> Time {
+        Time::new(self.at)
     }
 }
 

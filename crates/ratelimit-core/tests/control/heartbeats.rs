@@ -1,5 +1,4 @@
 //! Limiters that share a `MemoryStore` count each other, on a paused clock.
-#![allow(clippy::unwrap_used)]
 
 use std::time::Duration;
 
