@@ -15,6 +15,7 @@ use crate::{
     policy::Policy,
     rulebook::Rulebook,
     store::{BoxFuture, Kind},
+    telemetry::Series,
 };
 
 /// Which limits a check is for, and at what cost.
@@ -75,12 +76,14 @@ impl fmt::Debug for Checking {
 pub(crate) struct Snapshot {
     pub(crate) book: Arc<Rulebook>,
     engine: Arc<Engine>,
+    series: Series,
     attachment: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Snapshot {
     pub(crate) fn new(book: Rulebook, engine: Arc<Engine>) -> Arc<Self> {
-        Arc::new(Self { book: Arc::new(book), engine, attachment: OnceLock::new() })
+        let series = engine.telemetry.series(&book);
+        Arc::new(Self { book: Arc::new(book), engine, series, attachment: OnceLock::new() })
     }
 }
 
@@ -159,6 +162,11 @@ impl Current {
     #[inline]
     pub(crate) fn gauges(&self) -> &[Gauge] {
         self.book().gauges()
+    }
+
+    #[inline]
+    pub(crate) fn series(&self) -> &Series {
+        &self.0.series
     }
 
     #[inline]
