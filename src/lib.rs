@@ -1,5 +1,6 @@
 //! What the examples, the integration tests and the benchmarks share.
 
+pub mod drill;
 pub mod fixture;
 pub mod http;
 pub mod traffic;

@@ -3,6 +3,7 @@
 mod calls;
 mod failover;
 mod fixture;
+mod limits;
 mod migration;
 mod security;
 mod start;

@@ -2,17 +2,16 @@
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
-use ratelimit_core::store::{Batch, Entry, MemoryStore, Micros, Reply, Settlement, Store};
+use ratelimit_core::store::{Batch, Entry, MemoryStore, Micros, Reply, Settlement, Store, Tag};
+use ratelimit_redis::slot;
 use ratelimit_testbed::fixture::Redis;
 
-use crate::support::{ask, bucket, charge, connect, entry, only_slot, wait_for_route};
+use crate::support::{ask, bucket, charge, connect, entry, wait_for_route};
 
 #[tokio::test]
 async fn every_caller_gets_its_own_reply_among_redirects() -> Result<()> {
     let redis = Redis::cluster(3).await?;
     let store = connect(redis.url()).await?;
-    charge(&store, bucket(0, 0), 1).await?;
-    let slot = only_slot(redis.node(0)).await?;
 
     // Each bucket has its own cost, so its use tells whose reply it is and how often it was charged.
     let round = async |round: u64| {
@@ -21,7 +20,7 @@ async fn every_caller_gets_its_own_reply_among_redirects() -> Result<()> {
         anyhow::Ok(())
     };
     round(1).await?;
-    let migration = redis.begin_migration(slot, 1).await?;
+    let migration = redis.begin_migration(slot(Tag(0)), 1).await?;
     for step in 2..=5 {
         migration.move_keys(5).await?;
         redis.node(1).run::<()>("SCRIPT FLUSH").await?;
@@ -55,7 +54,7 @@ async fn a_batch_whose_keys_are_scattered_or_new_is_decided_as_a_whole_one_is() 
     };
 
     agree(0).await?;
-    let migration = redis.begin_migration(only_slot(redis.node(0)).await?, 2).await?;
+    let migration = redis.begin_migration(slot(Tag(0)), 2).await?;
     for first in [2, 10, 0] {
         agree(first).await?;
     }

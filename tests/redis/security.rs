@@ -87,18 +87,14 @@ async fn a_tls_url_never_falls_back_to_plain_text() -> Result<()> {
 
 #[tokio::test]
 async fn a_refused_login_is_an_error_that_holds_no_password() -> Result<()> {
-    let (guarded, renamed) = tokio::try_join!(
-        Setup::standalone().user("app", "hunter2", ALL_RIGHTS).start(),
-        Setup::standalone().config("rename-command AUTH \"\"").start(),
-    )?;
-    let [guarded, renamed] = [&guarded, &renamed].map(|redis| redis.node(0).addr());
+    let redis = Setup::standalone().user("app", "hunter2", ALL_RIGHTS).start().await?;
+    let guarded = redis.node(0).addr();
     let logs = Logs::capture(Level::TRACE);
     let mut said = String::new();
     for (url, cause) in [
         (format!("redis://app:hunter3@{guarded}"), "WRONGPASS"),
         (format!("redis://:hunter2@{guarded}"), "WRONGPASS"),
         (format!("redis://{guarded}"), "NOAUTH"),
-        (format!("redis://:hunter2@{renamed}"), "unknown command"),
         (format!("redis://app:hunter/2@{guarded}"), "%2F"),
         (format!("redis://app:hunter2{guarded}"), "bad Redis URL"),
     ] {
@@ -122,5 +118,14 @@ async fn a_user_who_may_not_load_scripts_is_refused_at_the_start() -> Result<()>
     let redis = Setup::standalone().user("app", "hunter2", "~* +@all -@scripting").start().await?;
     let refusal = refusal(redis.url()).await;
     assert!(refusal.contains("NOPERM") && refusal.contains("script"), "{refusal}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_server_that_quotes_the_login_back_is_not_repeated() -> Result<()> {
+    let redis = Setup::standalone().config("rename-command AUTH \"\"").start().await?;
+    let logs = Logs::capture(Level::DEBUG);
+    let said = refusal(format!("redis://:hunter2@{}", redis.node(0).addr())).await + &logs.text();
+    assert!(said.contains("unknown command") && !said.contains("hunter"), "{said}");
     Ok(())
 }

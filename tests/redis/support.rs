@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use fred::{types::Value, util::redis_keyslot};
 use ratelimit_core::store::{Ask, Batch, BucketId, Claim, Entry, Meter, Store, StoreError, Tag};
 use ratelimit_redis::RedisStore;
 use ratelimit_testbed::fixture::{Node, wait_until};
@@ -55,11 +54,6 @@ pub async fn used(store: &RedisStore, id: BucketId) -> Result<u64> {
 pub async fn wait_for_route(store: &RedisStore, tag: u8, node: &Node) -> Result<()> {
     let routed = || async { Ok(store.shard_name(Tag(tag)) == node.addr().to_string()) };
     wait_until("the store has found the new primary", routed).await
-}
-
-/// The slot of the keys on a node that holds only one tag's.
-pub async fn only_slot(node: &Node) -> Result<u16> {
-    Ok(redis_keyslot(node.run::<Value>("RANDOMKEY").await?.as_bytes().unwrap_or_default()))
 }
 
 /// Waits until `replica` has all that `primary` has now.

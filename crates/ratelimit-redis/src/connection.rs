@@ -11,7 +11,10 @@ use std::{
 
 use fred::{
     error::{Error, ErrorKind},
-    prelude::{Client, ClientLike, Config, ConnectionConfig, ServerConfig, TcpConfig, TlsConfig},
+    prelude::{
+        Client, ClientLike, Config, ConnectionConfig, EventInterface, ServerConfig, TcpConfig,
+        TlsConfig,
+    },
     types::{ClusterHash, ConnectHandle, CustomCommand, Value, config::Server},
 };
 use tokio::{task::AbortHandle, time::timeout};
@@ -88,6 +91,8 @@ impl Dialer {
             ..ConnectionConfig::default()
         };
         let client = Client::new(config, None, Some(tuning), None);
+        // fred logs an error that nobody listens for, and a server's error may quote the login.
+        let _errors = client.error_rx();
         let mut task = client.connect();
         let connection = Connection {
             address: address.clone(),

@@ -22,7 +22,7 @@ fn hash_tag(tag: Tag) -> &'static [u8] {
 }
 
 /// The cluster slot of every key with this tag.
-pub(crate) fn slot(tag: Tag) -> u16 {
+pub fn slot(tag: Tag) -> u16 {
     redis_keyslot(hash_tag(tag))
 }
 

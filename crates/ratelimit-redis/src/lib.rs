@@ -34,4 +34,6 @@ mod tls;
 pub mod wire;
 
 pub use builder::{ConnectError, RedisStoreBuilder};
+#[doc(hidden)]
+pub use keys::slot;
 pub use store::RedisStore;
