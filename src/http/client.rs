@@ -22,7 +22,7 @@ pub fn request(line: &str, headers: &[&str]) -> Request<Body> {
     let mut request = Request::builder().method(method).uri(target);
     for header in headers {
         let (name, value) = header.split_once(':').expect("a name, a colon and a value");
-        request = request.header(name, value.strip_prefix(' ').unwrap_or(value));
+        request = request.header(name, value.strip_prefix(' ').unwrap_or(value).as_bytes());
     }
     request.body(Body::empty()).expect("a valid request")
 }

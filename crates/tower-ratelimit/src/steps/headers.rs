@@ -98,7 +98,14 @@ impl RateLimitHeaders {
 
 #[inline]
 fn shown(decision: &Decision) -> impl Iterator<Item = LimitStatus<'_>> {
-    decision.limits().filter(|limit| !limit.shadow && (limit.exceeded || !limit.global))
+    // No bucket is read for a request that can never fit: all that is known is who has no room.
+    let is_hopeless = !decision.is_allowed() && decision.retry_after().is_none();
+    decision.limits().filter_map(move |mut limit| {
+        if is_hopeless {
+            limit.remaining = 0;
+        }
+        (!limit.shadow && (limit.exceeded || !(limit.global || is_hopeless))).then_some(limit)
+    })
 }
 
 impl Ietf {
