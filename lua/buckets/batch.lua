@@ -10,6 +10,9 @@ local LEAKY_BUCKET, PENALTY = 2, 5
 -- the low 40 bits of its time, and its aux.
 local LONG, SHORT, SPAN = '<ddd', '<I5I5I2', 2 ^ 40
 
+-- Use admitted on credit arrives up to a second late, and must find the use that it overlapped with.
+local LINGER = 1.2 * SECOND
+
 local batch = ARGV[1]
 local instance, meter_count, claim_count, cursor = unpack_at('<I4HH', batch)
 
@@ -44,6 +47,10 @@ local function is_outdated(meter, at, aux)
   return at > now + CLOCK_SLACK or (meter.algorithm.is_paced and aux ~= meter.extra)
 end
 
+local function expiry(meter, used, at, aux)
+  return at + meter.algorithm.time_to_idle(meter, used, at, aux) + LINGER
+end
+
 local function counted(meter, used, at, aux)
   local weigh = meter.algorithm.used
   return weigh and weigh(meter, used, at, aux) or used
@@ -73,9 +80,9 @@ for index, stored in ipairs(redis.call('MGET', unpack(KEYS))) do
     used, at, aux = unpack_at(LONG, stored)
   end
 
-  -- Whether a key that has just gone idle is still there must make no difference.
+  -- Whether a key that is about to expire is still there must make no difference.
   if settlements > 0 and at > 0 and not is_outdated(meter, at, aux)
-    and at + algorithm.time_to_idle(meter, used, at, aux) <= now then
+    and expiry(meter, used, at, aux) <= now then
     used, at, aux = 0, 0, 0
   end
   for _ = 1, settlements do
@@ -93,7 +100,7 @@ for index, stored in ipairs(redis.call('MGET', unpack(KEYS))) do
     else
       used, aux = algorithm.settle(meter, used, at, aux, amount, dated)
       changed = true
-      if at + algorithm.time_to_idle(meter, used, at, aux) <= now then
+      if expiry(meter, used, at, aux) <= now then
         used, at, aux, changed = 0, 0, 0, stored and true or reset == 1
       end
     end
@@ -168,7 +175,7 @@ for index, key in ipairs(KEYS) do
     end
   end
 
-  local text, idle_at
+  local text, expires_at
   if list then
     if list.taken > 0 then
       algorithm.take(list, list.taken, instance)
@@ -177,14 +184,14 @@ for index, key in ipairs(KEYS) do
     numbers[base - 2], numbers[base - 1] = list.total, now
     numbers[base] = is_full and algorithm.wait(meter, list, list.dearest) or 0
     if list.is_changed then
-      is_changed[index], text, idle_at = true, algorithm.List.close(meter, list)
+      is_changed[index], text, expires_at = true, algorithm.List.close(meter, list)
     end
   elseif is_changed[index] then
     local used, at, aux = numbers[base - 2], numbers[base - 1], numbers[base]
-    idle_at = at + algorithm.time_to_idle(meter, used, at, aux)
-    if idle_at <= now then
+    expires_at = expiry(meter, used, at, aux)
+    if expires_at <= now then
       text = nil
-    elseif used < SPAN * STEP and aux >= 0 and aux < 65536 and aux % 1 == 0 and idle_at - at < SPAN / 4 then
+    elseif used < SPAN * STEP and aux >= 0 and aux < 65536 and aux % 1 == 0 and expires_at - at < SPAN / 4 then
       text = pack(SHORT, used / STEP, at % SPAN, aux)
     else
       text = pack(LONG, used, at, aux)
@@ -192,7 +199,7 @@ for index, key in ipairs(KEYS) do
   end
 
   if text then
-    redis.call('PSETEX', key, string.format('%d', (idle_at - now) / 1000 + 1), text)
+    redis.call('PSETEX', key, string.format('%d', (expires_at - now) / 1000 + 1), text)
   elseif is_changed[index] then
     redis.call('DEL', key)
   end

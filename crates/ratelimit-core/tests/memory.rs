@@ -114,7 +114,7 @@ fn memory_follows_live_subjects() {
         clock.advance(Duration::from_millis(10));
         drop(check(&limiter, ip));
     }
-    assert!(limiter.health().buckets < 50, "{:?}", limiter.health());
+    assert!(limiter.health().buckets < 300, "{:?}", limiter.health());
 }
 
 #[test]

@@ -46,6 +46,8 @@ pub(super) struct Extras {
     changes: Vec<Settlement>,
     /// Concurrency slots that this instance holds or is asking for.
     pub(super) slots: f64,
+    /// The store may have another number of slots.
+    must_restate: bool,
     /// Paid for in the store already, and not handed out yet.
     prepaid: f64,
     hold_until: Micros,
@@ -281,6 +283,7 @@ impl View {
             Kind::Concurrent => {
                 let extras = self.extras();
                 extras.slots = (extras.slots + change.amount).max(0.0);
+                extras.must_restate = true;
                 return Due::Within(0);
             }
             Kind::Penalty if change.amount > 0.0 && was_in_force => {}
@@ -313,7 +316,7 @@ impl View {
     pub(super) fn owes(&self) -> bool {
         let extras = self.extras.as_deref();
         self.unsettled > 0.0
-            || extras.is_some_and(|it| !it.changes.is_empty() || it.slots + it.prepaid > 0.0)
+            || extras.is_some_and(|it| it.must_restate || !it.changes.is_empty() || it.slots + it.prepaid > 0.0)
     }
 
     /// The entry for a call, which takes over everything that is owed.
@@ -327,6 +330,7 @@ impl View {
         }
         let (heard_at, is_stale) = (self.store_time(self.heard_at), self.age(now) > LONGEST_HOLD);
         if self.meter.kind == Kind::Concurrent {
+            self.extras().must_restate = false;
             let amount = self.extras().slots;
             entry.settlements.push(Settlement { amount, dated: Micros::MAX, capped: false });
             return entry;
@@ -409,7 +413,9 @@ impl View {
     /// Takes back what `entry` carried, after its call failed. What may have arrived is not owed.
     pub(super) fn lose(&mut self, entry: &Entry, in_doubt: bool) {
         self.in_flight = (self.in_flight - entry.charges()).max(0.0);
-        if !in_doubt && self.meter.kind != Kind::Concurrent {
+        if self.meter.kind == Kind::Concurrent {
+            self.extras().must_restate = true;
+        } else if !in_doubt {
             entry.settlements.iter().for_each(|settlement| self.keep(*settlement));
         }
     }

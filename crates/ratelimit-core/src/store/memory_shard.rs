@@ -6,6 +6,10 @@ use crate::{
     table::{Resident, Slots},
 };
 
+/// How long a bucket is kept after it has refilled. Use admitted on credit arrives up to a second
+/// late, and must find the use that it overlapped with: else each instance's would drain alone.
+const LINGER: Micros = 1_200_000;
+
 /// What eviction needs to know of a bucket, in the four bytes that its id leaves free.
 #[derive(Debug, Clone, Copy)]
 struct Standing {
@@ -32,7 +36,7 @@ impl Standing {
         let life = f32::from_bits(u32::from(self.life) << 16) as Micros;
         let time = if self.fill == u8::MAX { !charged_at } else { charged_at };
         let class = u64::from(self.fill) << 1 | u64::from(self.was_refused);
-        (now < charged_at + life).then_some(class << TIME_BITS | time & ((1 << TIME_BITS) - 1))
+        (now < charged_at + life + LINGER).then_some(class << TIME_BITS | time & ((1 << TIME_BITS) - 1))
     }
 }
 
@@ -48,8 +52,8 @@ impl Counted {
     fn new(id: BucketId, meter: &Meter, counter: Counter, now: Micros) -> Self {
         let life = meter.time_to_idle(&counter);
         let standing = Standing::new(meter, meter.used(&counter), life);
-        // An idle bucket is blanked, and waits for the next sweep.
-        let counter = if counter.at + life > now { counter } else { Counter::default() };
+        // A long idle bucket is blanked, and waits for the next sweep.
+        let counter = if counter.at + life + LINGER > now { counter } else { Counter::default() };
         Self { id, standing, counter }
     }
 }
@@ -161,8 +165,8 @@ impl Shard {
             });
         }
         let mut counter = self.counters.get(id).map_or_else(Counter::default, |it| it.counter);
-        // Redis has dropped a bucket that is idle by now, whatever it held at the settlement's date.
-        if counter.at + meter.time_to_idle(&counter) <= now && !meter.is_outdated(&counter, now) {
+        // Redis has dropped such a bucket by now, whatever it held at the settlement's date.
+        if counter.at + meter.time_to_idle(&counter) + LINGER <= now && !meter.is_outdated(&counter, now) {
             counter = Counter::default();
         }
         meter.settle(&mut counter, settlement, now);
