@@ -12,9 +12,8 @@ use super::{
     Health, ShardHealth,
     breaker::Breakers,
     credit::FleetSize,
-    degraded::Fallback,
     lane::Lanes,
-    view::{Due, View},
+    view::{Due, Fallback, View},
 };
 use crate::{
     Clock, DecidedBy, Identity,

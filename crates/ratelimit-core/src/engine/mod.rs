@@ -4,7 +4,6 @@ mod breaker;
 mod call;
 mod consult;
 mod credit;
-mod degraded;
 mod fleet;
 mod lane;
 mod view;

@@ -36,7 +36,8 @@ impl Standing {
         let life = f32::from_bits(u32::from(self.life) << 16) as Micros;
         let time = if self.fill == u8::MAX { !charged_at } else { charged_at };
         let class = u64::from(self.fill) << 1 | u64::from(self.was_refused);
-        (now < charged_at + life + LINGER).then_some(class << TIME_BITS | time & ((1 << TIME_BITS) - 1))
+        (now < charged_at + life + LINGER)
+            .then_some(class << TIME_BITS | time & ((1 << TIME_BITS) - 1))
     }
 }
 
@@ -166,7 +167,9 @@ impl Shard {
         }
         let mut counter = self.counters.get(id).map_or_else(Counter::default, |it| it.counter);
         // Redis has dropped such a bucket by now, whatever it held at the settlement's date.
-        if counter.at + meter.time_to_idle(&counter) + LINGER <= now && !meter.is_outdated(&counter, now) {
+        if counter.at + meter.time_to_idle(&counter) + LINGER <= now
+            && !meter.is_outdated(&counter, now)
+        {
             counter = Counter::default();
         }
         meter.settle(&mut counter, settlement, now);

@@ -1,6 +1,6 @@
 //! Deciding a bucket whose store has failed.
 
-use super::view::View;
+use super::View;
 use crate::{
     DecidedBy,
     clock::{Micros, SECOND},
@@ -21,16 +21,16 @@ pub(super) struct Share {
 
 /// What the policy says to do with one check.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Fallback {
-    pub(super) on_failure: OnFailure,
+pub(in crate::engine) struct Fallback {
+    pub(in crate::engine) on_failure: OnFailure,
     /// This instance's part of the limit.
-    pub(super) share: f64,
+    pub(in crate::engine) share: f64,
     /// The request's one draw from 0 to 99, so that "allow 80%" is 80% however many limits it meets.
-    pub(super) draw: u8,
+    pub(in crate::engine) draw: u8,
 }
 
 impl View {
-    pub(super) fn judge_degraded(
+    pub(in crate::engine) fn judge_degraded(
         &mut self,
         gauge: &Gauge,
         check: &mut Check,
@@ -87,7 +87,12 @@ impl View {
     }
 
     /// Charges a check that [`judge_degraded`](Self::judge_degraded) found to fit.
-    pub(super) fn spend_degraded(&mut self, check: &mut Check, was_asked: bool, now: Micros) {
+    pub(in crate::engine) fn spend_degraded(
+        &mut self,
+        check: &mut Check,
+        was_asked: bool,
+        now: Micros,
+    ) {
         self.record(check, now);
         let at = self.counter.at;
         if self.meter.kind == Kind::Concurrent {

@@ -1,0 +1,145 @@
+//! What a view can decide by itself: refusals, held refusals, and admissions on credit.
+
+use super::{CREDIT_LASTS, Due, LONGEST_HOLD, URGENT_DELAY, View};
+use crate::{
+    DecidedBy,
+    clock::{MILLISECOND, Micros, SECOND},
+    engine::credit::FleetSize,
+    gauge::{Check, Gauge, Verdict},
+    store::Kind,
+};
+
+/// How long a view refuses by itself: another instance may have refunded or reset the bucket.
+const REFUSAL_LASTS: Micros = SECOND;
+/// A slot may come free at any moment.
+const SLOT_HOLD: Micros = 2 * MILLISECOND;
+/// So many refusals between two replies make a flood.
+const FLOOD: u32 = 8;
+
+impl View {
+    #[inline]
+    fn prepaid(&self) -> f64 {
+        self.extras.as_ref().map_or(0.0, |extras| extras.prepaid)
+    }
+
+    /// Refuses, finds that the request fits on credit, or leaves the check unsure.
+    ///
+    /// `is_overdue` says that the store has not answered within `timeout`.
+    #[inline]
+    pub(in crate::engine) fn judge(
+        &mut self,
+        gauge: &Gauge,
+        check: &mut Check,
+        fleet: FleetSize,
+        is_overdue: bool,
+        now: Micros,
+    ) -> Option<Due> {
+        let (meter, counter, age) = (&gauge.meter, self.projected(now), self.age(now));
+        check.observe(meter, &counter);
+        check.decided_by = DecidedBy::Credit;
+        if check.cost == 0.0 || (self.prepaid() >= check.cost && !gauge.exact) {
+            check.verdict = Verdict::Fits;
+            return None;
+        }
+
+        let fits = meter.fits(check.used, check.cost);
+        let is_refundable = !gauge.counted_statuses.is_empty();
+        let refusal_lasts = if is_refundable { LONGEST_HOLD } else { REFUSAL_LASTS };
+        let hold = self.hold(check.cost, now);
+        if age < refusal_lasts && (hold > 0 || !(fits || meter.is_list())) {
+            // The view may run ahead of the store by as long as its last call took.
+            let lead =
+                if meter.is_list() { 0 } else { self.arrived_at.saturating_sub(self.heard_at) };
+            check.refuse(gauge, (meter.wait(&counter, check.cost) + lead).max(hold));
+            check.decided_by = DecidedBy::View;
+            let extras = self.extras();
+            (extras.refusals, extras.refused_at) = (extras.refusals.saturating_add(1), now);
+            // Renewed in good time, a view keeps a whole flood from waiting on the store.
+            return (age > refusal_lasts / 4 * 3).then_some(Due::Within(0));
+        }
+
+        let is_new = is_overdue && self.heard_at == 0;
+        let is_known = age < CREDIT_LASTS;
+        let fits_on_credit = if meter.kind == Kind::Penalty {
+            check.used.is_infinite() && (is_known || is_new)
+        } else {
+            let credit = fleet.credit(meter, if is_new { meter.size } else { self.left });
+            (fits && (is_known || is_new) && meter.gives_credit() && !gauge.exact)
+                && self.unsettled + self.in_flight + check.cost <= credit
+                && meter.common_date(self.unsettled, self.dated, counter.at).is_some()
+        };
+        if fits_on_credit {
+            check.verdict = Verdict::Fits;
+        } else if check.verdict == Verdict::Open {
+            check.verdict = Verdict::Unsure;
+        }
+        (meter.kind == Kind::Penalty && fits_on_credit && age > REFUSAL_LASTS)
+            .then_some(Due::Within(URGENT_DELAY))
+    }
+
+    /// How much longer the store's last refusal stands for `cost`.
+    #[inline]
+    fn hold(&self, cost: f64, now: Micros) -> Micros {
+        let held = self.extras.as_ref().filter(|extras| cost >= extras.hold_cost);
+        held.map_or(0, |extras| extras.hold_until.saturating_sub(now))
+    }
+
+    /// Refuses `cost` and more for a while, if the bucket has no room for it now.
+    pub(in crate::engine) fn hold_refusal(&mut self, cost: f64, now: Micros) {
+        let wait = self.meter.wait(&self.counter, cost);
+        let fill_time = (self.meter.size * self.meter.interval) as Micros;
+        let hold = match self.meter.kind {
+            _ if wait == 0 => return,
+            Kind::Concurrent => SLOT_HOLD,
+            Kind::SlidingLog | Kind::FixedWindow => wait,
+            _ => LONGEST_HOLD.min(fill_time / 4),
+        };
+        // A list's wait was worked out for the dearest request of the call.
+        let until = if self.meter.kind == Kind::Concurrent { now } else { self.heard_at.min(now) };
+        let extras = self.extras();
+        (extras.hold_until, extras.hold_cost) = (until + hold, cost);
+    }
+
+    /// What to take in advance with an ask, so that a flood's admissions share one call.
+    pub(in crate::engine) fn prepayment(&self, gauge: &Gauge, cost: f64, now: Micros) -> f64 {
+        let flood = self.extras.as_ref().filter(|extras| {
+            extras.refusals >= FLOOD && now.abs_diff(extras.refused_at) < LONGEST_HOLD
+        });
+        let refill = (self.meter.rate * (2 * LONGEST_HOLD) as f64).floor();
+        let may_prepay = self.meter.gives_credit() && !gauge.exact;
+        flood.filter(|_| may_prepay).map_or(0.0, |it| (f64::from(it.refusals) * cost).min(refill))
+    }
+
+    /// Charges a check that [`judge`](Self::judge) found to fit.
+    ///
+    /// If it `was_asked`, the store may yet charge it, and it is owed only once that has failed.
+    #[inline]
+    pub(in crate::engine) fn spend(
+        &mut self,
+        check: &mut Check,
+        was_asked: bool,
+        fleet: FleetSize,
+        now: Micros,
+    ) -> Option<Due> {
+        check.verdict = Verdict::Charged;
+        if check.cost == 0.0 || self.meter.kind == Kind::Penalty {
+            return None;
+        }
+        if self.prepaid() >= check.cost && !was_asked {
+            self.extras().prepaid -= check.cost;
+            return None;
+        }
+        self.record(check, now);
+        if was_asked {
+            self.in_flight += check.cost;
+            return None;
+        }
+        self.owe(check.cost, self.counter.at);
+        // A busy bucket is renewed before its credit runs out; a quiet one can wait for company.
+        let is_half_spent = self.unsettled * 2.0 >= fleet.credit(&self.meter, self.left);
+        Some(match is_half_spent {
+            true => Due::Within((self.age(now) / 4).min(URGENT_DELAY)),
+            false => Due::WithinASecond,
+        })
+    }
+}
