@@ -12,7 +12,8 @@ use super::{
     stored,
 };
 use crate::{
-    Limiter, Policy,
+    Identity, Limiter, Outcome, Policy, Scope,
+    gauge::Checks,
     rules::{Override, Rule},
 };
 
@@ -95,6 +96,12 @@ impl Limiter {
             link.rounds.run_now().await;
         }
         find()
+    }
+
+    /// What settles a request of `identity` before any bucket does, such as a block or an allow.
+    /// [`Outcome::Admitted`] if it is up to the buckets. Nothing is charged.
+    pub fn screen(&self, identity: &Identity) -> Outcome {
+        self.current().book().select(identity, Scope::default(), &mut Checks::new())
     }
 
     /// The live rules, newest first.
