@@ -67,7 +67,7 @@ impl Document {
 
 impl RouteRule {
     fn check(&self) -> Result<(), PolicyError> {
-        let hint = "give a route either a `cost` or `exempt = true`";
+        let hint = "give a route either `exempt = true` or a `cost`; 1 is the usual one";
         refuse_if(
             self.routes.is_empty(),
             "match",

@@ -9,11 +9,12 @@ use super::{
     condition::{Condition, Effect},
     index::Index,
     limit::CompiledLimit,
+    request::{NO_SLOT, Slot},
     routes::Routes,
     tier::Gauges,
 };
 use crate::{
-    Attribute,
+    Attribute, Digest,
     policy::{IfMissing, Limit, Match, OnFailure, Policy},
     rules::{Override, Rule},
 };
@@ -33,6 +34,7 @@ impl Rulebook {
         let mut book = Self {
             policy: Arc::clone(&policy),
             ipv6_prefix: policy.identity().ipv6_prefix(),
+            sole: None,
             routes: Routes::default(),
             prices: HashMap::default(),
             blocks: Index::default(),
@@ -43,6 +45,7 @@ impl Rulebook {
             conditional: Index::default(),
             failure_overrides: Index::default(),
             gauges: Gauges::default(),
+            slots: vec![Attribute::Ip],
             used: HashSet::default(),
         };
         for rule in policy.routes() {
@@ -68,7 +71,20 @@ impl Rulebook {
         if !book.routes.is_empty() {
             book.used.extend([Attribute::Route, Attribute::Method]);
         }
+        book.sole = book.sole_bucket();
         book
+    }
+
+    /// The one way that every request is counted, if nothing else in the rulebook has a say.
+    fn sole_bucket(&self) -> Option<(Attribute, Digest)> {
+        let ([limit], [_], [salt]) = (&*self.limits, &*self.unconditional, &*self.gauges.salts)
+        else {
+            return None;
+        };
+        let [attribute] = limit.written.per.as_slice() else { return None };
+        let screens = !self.routes.is_empty() || !self.blocks.is_empty() || !self.allows.is_empty();
+        let has_tiers = !limit.plans.is_empty() || limit.overrides.is_some();
+        (!screens && !has_tiers).then(|| (attribute.clone(), *salt))
     }
 
     fn add_listed(&mut self, callers: &Match, effect: Effect) {
@@ -102,7 +118,9 @@ impl Rulebook {
         if !temporary || !self.by_name.contains_key(&limit.name) {
             self.by_name.insert(limit.name.clone(), place);
         }
+        let per = limit.per.iter().map(|it| (it.clone(), self.slot(it, &limit))).collect();
         self.limits.push(CompiledLimit {
+            per,
             host: if temporary { host(&self.policy, &limit) } else { Some(limit.name.clone()) },
             temporary,
             routes: self.routes.add_all(limit.routes.iter().flatten().map(String::as_str)),
@@ -111,7 +129,7 @@ impl Rulebook {
             base,
             plans,
             overrides: None,
-            written: limit,
+            written: Box::new(limit),
         });
         place
     }
@@ -143,6 +161,17 @@ impl Rulebook {
                 let handling = FailureOverride { limit, on_failure, degraded_share };
                 self.failure_overrides.add(handling, covers(helps));
             }
+        }
+    }
+
+    fn slot(&mut self, attribute: &Attribute, limit: &Limit) -> Slot {
+        match attribute {
+            Attribute::ApiKey => NO_SLOT,
+            Attribute::Route if limit.routes.is_some() => NO_SLOT,
+            _ => self.slots.iter().position(|known| known == attribute).unwrap_or_else(|| {
+                self.slots.push(attribute.clone());
+                self.slots.len() - 1
+            }),
         }
     }
 

@@ -83,9 +83,9 @@ impl Clause {
                 before.last().is_some_and(|range| range.contains(&ip))
             }),
             Self::Routes(ids, Effect::Restricts) => {
-                routes::among(&request.hits, ids).next().is_some()
+                routes::among(request.hits, ids).next().is_some()
             }
-            Self::Routes(ids, Effect::Privileges) => routes::surely_meets(&request.hits, ids),
+            Self::Routes(ids, Effect::Privileges) => routes::surely_meets(request.hits, ids),
             Self::Methods(methods) => (identity.value(&Attribute::Method).and_then(Method::of))
                 .is_some_and(|method| methods.contains(&method)),
         }

@@ -8,6 +8,7 @@ use super::{
     Rulebook,
     limit::{CompiledLimit, Lack},
     request::Request,
+    routes::Hits,
 };
 use crate::{
     Attribute, Identity, Outcome, Scope,
@@ -51,7 +52,8 @@ impl Policy {
 impl Rulebook {
     fn explain(&self, identity: &Identity) -> Explanation {
         let outcome = self.select(identity, Scope::default(), &mut Checks::new());
-        let mut request = Request::new(self, identity);
+        let mut room = Hits::new();
+        let mut request = Request::new(self, identity, self.hits(identity, &mut room));
         let cost = self.price(&request);
         let limits: Vec<_> = match outcome {
             Outcome::Blocked | Outcome::Exempt => Vec::new(),
@@ -89,7 +91,7 @@ impl Rulebook {
         } else if !limit.is_for(request) {
             Some(format!("it applies only when {}", written.when))
         } else {
-            match limit.add_checks(self, request, 0, &mut Checks::new()) {
+            match limit.add_checks(request, 0, &mut Checks::new()) {
                 Ok(()) => (allowance == Allowance::Unlimited).then(|| format!("unlimited{whose}")),
                 Err(Lack::Skipped(missing)) => Some(format!("the request has no {missing}")),
                 Err(Lack::Refused(Outcome::MissingAttribute(missing))) => {

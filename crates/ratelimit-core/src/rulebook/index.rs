@@ -156,8 +156,12 @@ impl<T> Index<T> {
         (self.texts.iter())
             .filter_map(|(attribute, table)| table.get(identity.value(attribute)?))
             .for_each(&mut visit);
-        if let Some(ip) = identity.client_ip().filter(|_| !self.ranges.is_empty()) {
-            self.ranges.cover_values(&ip.into()).for_each(&mut visit);
+        // Most addresses are in no range, and that is quicker to learn than which ones they are in.
+        if !self.ranges.is_empty()
+            && let Some(ip) = identity.client_ip().map(IpNet::from)
+            && self.ranges.is_covered(&ip)
+        {
+            self.ranges.cover_values(&ip).for_each(&mut visit);
         }
         request.hits.iter().filter_map(|hit| self.routes.get(&hit.route)).for_each(visit);
     }

@@ -4,25 +4,24 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{
-    Rulebook,
     condition::Condition,
     index::Index,
-    request::Request,
+    request::{ADDRESS_SLOT, Request, Slot},
     routes::{self, RouteId},
     tier::Tier,
 };
 use crate::{
     Attribute, Digest, Outcome,
-    gauge::{Check, Checks},
+    gauge::Checks,
     policy::{IfMissing, Limit},
-    store::BucketId,
 };
 
 pub(super) struct CompiledLimit {
-    pub(super) written: Limit,
+    pub(super) written: Box<Limit>,
     /// The policy's limit that must be among a layer's `only` names: itself, unless it is temporary.
     pub(super) host: Option<String>,
     pub(super) temporary: bool,
+    pub(super) per: Box<[(Attribute, Slot)]>,
     pub(super) routes: Box<[RouteId]>,
     pub(super) except: Box<[RouteId]>,
     /// Its `when`, for `check_limit`, which finds the limit by name and not by condition.
@@ -52,12 +51,15 @@ impl CompiledLimit {
 
     #[inline]
     pub(super) fn plan_tier(&self, request: &Request<'_>) -> Option<&Tier> {
+        if self.plans.is_empty() {
+            return None;
+        }
         self.plans.get(request.identity.value(&Attribute::Plan)?)
     }
 
     #[inline]
     pub(super) fn excepts(&self, request: &Request<'_>) -> bool {
-        !self.except.is_empty() && routes::surely_meets(&request.hits, &self.except)
+        !self.except.is_empty() && routes::surely_meets(request.hits, &self.except)
     }
 
     #[inline]
@@ -70,34 +72,46 @@ impl CompiledLimit {
     }
 
     /// Adds the request's checks against this limit.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_checks(
         &self,
-        book: &Rulebook,
         request: &mut Request<'_>,
         cost: u64,
         checks: &mut Checks,
     ) -> Result<(), Lack<'_>> {
-        let gauges = self.tier(request).gauges.clone();
-        if gauges.is_empty() {
+        let (book, tier) = (request.book, self.tier(request));
+        if tier.gauges.is_empty() {
             return Ok(());
         }
-        let mut is_fallback = false;
-        let mut value = |attribute| match request.digest(attribute, &self.routes, &book.routes) {
-            Some(digest) => Ok(digest),
-            None => {
-                is_fallback = true;
-                self.stand_in(attribute, request)
+        // Most limits count by one value, which then never leaves the registers.
+        match &*self.per {
+            [] => book.gauges.check(tier, &[], cost, checks),
+            [(attribute, slot)]
+                if let Some(value) = request.digest(attribute, *slot, &self.routes) =>
+            {
+                book.gauges.check(tier, &[value], cost, checks);
             }
-        };
-        let mut subject = SmallVec::<[Digest; 8]>::new();
-        for attribute in &self.written.per {
-            subject.push(value(attribute)?);
+            _ => return self.add_checks_of_any_subject(request, tier, cost, checks),
         }
-        for gauge in gauges {
-            let id = BucketId::new(book.gauges.salts[gauge as usize], &subject);
-            checks.push(Check { is_fallback, ..Check::new(id, gauge, cost) });
+        Ok(())
+    }
+
+    fn add_checks_of_any_subject(
+        &self,
+        request: &mut Request<'_>,
+        tier: &Tier,
+        cost: u64,
+        checks: &mut Checks,
+    ) -> Result<(), Lack<'_>> {
+        let (mut subject, mut is_fallback) = (SmallVec::<[Digest; 8]>::new(), false);
+        for (attribute, slot) in &self.per {
+            let value = request.digest(attribute, *slot, &self.routes);
+            is_fallback |= value.is_none();
+            subject.push(value.map_or_else(|| self.stand_in(attribute, request), Ok)?);
         }
+        let first = checks.len();
+        request.book.gauges.check(tier, &subject, cost, checks);
+        checks[first..].iter_mut().for_each(|check| check.is_fallback = is_fallback);
         Ok(())
     }
 
@@ -113,7 +127,8 @@ impl CompiledLimit {
             _ if is_address => Outcome::NoClientAddress,
             IfMissing::Reject => Outcome::MissingAttribute(missing.clone()),
             IfMissing::Ip => {
-                return Ok(request.address().unwrap_or_else(|| Digest::of(b"")).stand_in());
+                let address = request.digest(&Attribute::Ip, ADDRESS_SLOT, &[]);
+                return Ok(address.unwrap_or_else(|| Digest::of(b"")).stand_in());
             }
         };
         // An operator's limit on addresses must not break the jobs that have none.

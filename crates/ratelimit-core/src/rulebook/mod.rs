@@ -27,13 +27,14 @@ use self::{
     index::Index,
     limit::{CompiledLimit, Lack},
     request::Request,
-    routes::{RouteId, Routes},
+    routes::{Hits, RouteId, Routes},
     tier::Gauges,
 };
 use crate::{
-    Attribute, Identity, Limits, Outcome, Scope,
-    gauge::{Checks, Gauge},
+    Attribute, Digest, Identity, Limits, Outcome, Scope,
+    gauge::{Check, Checks, Gauge},
     policy::{OnFailure, Policy, Share},
+    store::BucketId,
 };
 
 /// What a request to a route costs; nothing at all if it is exempt.
@@ -45,6 +46,8 @@ type Places = SmallVec<[u32; 16]>;
 pub(crate) struct Rulebook {
     policy: Arc<Policy>,
     ipv6_prefix: u8,
+    /// If there is one gauge, for every request and by one attribute: that, and the gauge's salt.
+    sole: Option<(Attribute, Digest)>,
     /// Every pattern that anything here names.
     routes: Routes,
     prices: HashMap<RouteId, Price>,
@@ -58,6 +61,8 @@ pub(crate) struct Rulebook {
     conditional: Index<u32>,
     failure_overrides: Index<FailureOverride>,
     gauges: Gauges,
+    /// The attribute that each of a request's slots is for.
+    slots: Vec<Attribute>,
     used: HashSet<Attribute>,
 }
 
@@ -77,7 +82,24 @@ impl Rulebook {
         scope: Scope<'_>,
         checks: &mut Checks,
     ) -> Outcome {
-        let mut request = Request::new(self, identity);
+        if let (Some((attribute, salt)), Limits::Matching) = (&self.sole, scope.limits)
+            && let Some(value) = request::quick_digest(identity, attribute)
+        {
+            checks.push(Check::new(BucketId::new(*salt, &[value]), 0, scope.cost.unwrap_or(1)));
+            return Outcome::Admitted;
+        }
+        self.select_in_full(identity, scope, checks)
+    }
+
+    #[inline(never)]
+    fn select_in_full(
+        &self,
+        identity: &Identity,
+        scope: Scope<'_>,
+        checks: &mut Checks,
+    ) -> Outcome {
+        let mut room = Hits::new();
+        let mut request = Request::new(self, identity, self.hits(identity, &mut room));
         if self.blocks.newest(&request).is_some() {
             return Outcome::Blocked;
         }
@@ -96,16 +118,15 @@ impl Rulebook {
                 None => return Outcome::UnknownLimit,
             },
         };
-        for place in places {
-            let limit = &self.limits[*place as usize];
+        let cost = scope.cost.unwrap_or(price);
+        for limit in places.iter().map(|place| &self.limits[*place as usize]) {
             let applies = match scope.limits {
                 Limits::Matching => !limit.excepts(&request),
                 Limits::Only(names) => limit.is_among(names) && !limit.excepts(&request),
                 Limits::Named(_) => limit.is_for(&request),
             };
             if applies
-                && let Err(Lack::Refused(outcome)) =
-                    limit.add_checks(self, &mut request, scope.cost.unwrap_or(price), checks)
+                && let Err(Lack::Refused(outcome)) = limit.add_checks(&mut request, cost, checks)
             {
                 checks.clear();
                 return outcome;
@@ -123,9 +144,11 @@ impl Rulebook {
         if found.is_empty() {
             return &self.unconditional;
         }
-        found.extend(self.unconditional.iter().copied());
-        found.sort_unstable();
-        found.dedup();
+        self.unconditional.iter().for_each(|place| found.push(*place));
+        if found.len() > 1 {
+            found.sort_unstable();
+            found.dedup();
+        }
         found
     }
 
@@ -133,7 +156,7 @@ impl Rulebook {
     #[inline]
     fn price(&self, request: &Request<'_>) -> Price {
         let (mut highest, mut unpriced) = (None, spelling::EVERY);
-        for hit in &request.hits {
+        for hit in request.hits {
             if let Some(price) =
                 self.prices.get(&hit.route).filter(|_| hit.readings & unpriced != 0)
             {
@@ -165,7 +188,8 @@ impl Rulebook {
         let mut on_failure = self.limits[place as usize].written.on_failure;
         let mut share = store.degraded_share();
         if !self.failure_overrides.is_empty() {
-            let request = Request::new(self, identity);
+            let mut room = Hits::new();
+            let request = Request::new(self, identity, self.hits(identity, &mut room));
             let newest = |has: fn(&FailureOverride) -> bool| {
                 let applies =
                     |it: &FailureOverride| has(it) && it.limit.is_none_or(|it| it == place);
@@ -200,8 +224,9 @@ impl Rulebook {
     pub(crate) fn route_label<'a>(&'a self, identity: &'a Identity) -> &'a str {
         let routed = identity.value(&Attribute::Route).and_then(|route| str::from_utf8(route).ok());
         routed.unwrap_or_else(|| {
-            let request = Request::new(self, identity);
-            request.hits.first().map_or("unmatched", |hit| &self.routes.get(hit.route).text)
+            self.hits(identity, &mut Hits::new())
+                .first()
+                .map_or("unmatched", |hit| &self.routes.get(hit.route).text)
         })
     }
 }

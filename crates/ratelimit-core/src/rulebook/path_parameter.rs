@@ -53,7 +53,7 @@ impl PathParameter {
     /// Its distinct decoded values in `path`. Two or more mean that routers would disagree.
     pub fn values(&self, path: &str) -> Vec<Vec<u8>> {
         let mut values = Vec::new();
-        self.routes.for_each_match(path.as_bytes(), |read, hit| {
+        self.routes.for_each_match(path.as_bytes(), |read, hit, _| {
             for place in self.places.get(&hit.route).into_iter().flatten() {
                 let pieces = place.segment + if place.catch_all { 2 } else { 3 };
                 let text = read.splitn(pieces, |byte| *byte == b'/').nth(place.segment + 1);

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::{
     Rulebook,
-    routes::{self, Hits, RouteId, Routes},
+    routes::{self, Hit, Hits, RouteId},
     spelling::CANONICAL,
 };
 use crate::{
@@ -12,84 +12,70 @@ use crate::{
     policy::{Cidr, Method},
 };
 
+/// Where a request keeps an attribute's digest for the next limit that counts by it.
+pub(super) type Slot = usize;
+
+pub(super) const ADDRESS_SLOT: Slot = 0;
+/// The slot of a digest that is not kept. So is any beyond the first few.
+pub(super) const NO_SLOT: Slot = Slot::MAX;
+
 pub(super) struct Request<'a> {
+    pub(super) book: &'a Rulebook,
     pub(super) identity: &'a Identity,
-    pub(super) hits: Hits,
-    ipv6_prefix: u8,
-    /// The digests of the values that several limits are likely to count by.
-    address: Option<Digest>,
-    tenant: Option<Digest>,
-    user: Option<Digest>,
+    pub(super) hits: &'a [Hit],
+    digests: [Option<Digest>; 6],
+}
+
+impl Rulebook {
+    /// The patterns that the request meets, most specific first. They are kept in `room`.
+    #[inline]
+    pub(super) fn hits<'a>(&self, identity: &Identity, room: &'a mut Hits) -> &'a [Hit] {
+        if !self.routes.is_empty()
+            && let Some((method, path)) = method_and_path(identity)
+        {
+            self.routes.find(method, path, room);
+        }
+        room
+    }
 }
 
 impl<'a> Request<'a> {
     #[inline]
-    pub(super) fn new(book: &Rulebook, identity: &'a Identity) -> Self {
-        let ipv6_prefix = book.ipv6_prefix;
-        let mut request = Self {
-            identity,
-            hits: Hits::new(),
-            ipv6_prefix,
-            address: None,
-            tenant: None,
-            user: None,
-        };
-        if !book.routes.is_empty()
-            && let Some((method, path)) = method_and_path(identity)
-        {
-            book.routes.find(method, path, &mut request.hits);
-        }
-        request
-    }
-
-    /// The digest of the client's address, or for IPv6 of its prefix.
-    #[inline]
-    pub(super) fn address(&mut self) -> Option<Digest> {
-        if self.address.is_none() {
-            self.address = Some(match self.identity.client_ip()? {
-                IpAddr::V4(ip) => Digest::of(&ip.octets()),
-                ip => digest_of(Cidr::around(ip, 32, self.ipv6_prefix)),
-            });
-        }
-        self.address
+    pub(super) fn new(book: &'a Rulebook, identity: &'a Identity, hits: &'a [Hit]) -> Self {
+        Self { book, identity, hits, digests: [None; _] }
     }
 
     /// The digest of an attribute's value, for a limit that covers `own_routes`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn digest(
         &mut self,
         attribute: &Attribute,
+        slot: Slot,
         own_routes: &[RouteId],
-        routes: &Routes,
     ) -> Option<Digest> {
-        let identity = self.identity;
-        let known = match attribute {
-            Attribute::ApiKey => return identity.digest(&Attribute::ApiKey),
-            Attribute::Ip => return self.address(),
-            Attribute::Tenant => &mut self.tenant,
-            Attribute::User => &mut self.user,
-            _ => return self.rarer_digest(attribute, own_routes, routes),
-        };
-        *known = known.or_else(|| identity.digest(attribute));
-        *known
+        if let Some(Some(known)) = self.digests.get(slot) {
+            return Some(*known);
+        }
+        let digest = quick_digest(self.identity, attribute)
+            .or_else(|| self.work_out(attribute, own_routes))?;
+        if let Some(kept) = self.digests.get_mut(slot) {
+            *kept = Some(digest);
+        }
+        Some(digest)
     }
 
-    fn rarer_digest(
-        &self,
-        attribute: &Attribute,
-        own_routes: &[RouteId],
-        routes: &Routes,
-    ) -> Option<Digest> {
-        let identity = self.identity;
-        match attribute {
-            Attribute::Network => identity.client_ip().map(Cidr::network_of).map(digest_of),
-            Attribute::Method => Some(Digest::of(self.method_name().as_bytes())),
-            Attribute::Route => Some(match self.own_route(own_routes) {
-                Some(route) => routes.get(route).digest,
+    fn work_out(&self, attribute: &Attribute, own_routes: &[RouteId]) -> Option<Digest> {
+        let Self { book, identity, .. } = self;
+        Some(match attribute {
+            Attribute::Ip => digest_of(Cidr::around(identity.client_ip()?, 32, book.ipv6_prefix)),
+            Attribute::Network => digest_of(Cidr::network_of(identity.client_ip()?)),
+            Attribute::Method => Digest::of(self.method_name().as_bytes()),
+            Attribute::Route => match self.own_route(own_routes) {
+                Some(route) => book.routes.get(route).digest,
                 None => Digest::of(identity.value(attribute).unwrap_or_default()),
-            }),
-            _ => identity.digest(attribute),
-        }
+            },
+            _ => return None,
+        })
     }
 
     /// The value of the `method` attribute.
@@ -100,8 +86,19 @@ impl<'a> Request<'a> {
     /// The most specific of a limit's patterns that the request meets. The canonical reading
     /// goes first, so that every spelling of a path gets the same one.
     pub(super) fn own_route(&self, own_routes: &[RouteId]) -> Option<RouteId> {
-        let own = routes::among(&self.hits, own_routes);
+        let own = routes::among(self.hits, own_routes);
         own.min_by_key(|hit| hit.readings & CANONICAL == 0).map(|hit| hit.route)
+    }
+}
+
+/// The digest of a value that `identity` holds in the very form that it is counted in.
+#[inline(always)]
+pub(super) fn quick_digest(identity: &Identity, attribute: &Attribute) -> Option<Digest> {
+    match (attribute, identity.client_ip()) {
+        (Attribute::ApiKey, _) => identity.digest(&Attribute::ApiKey),
+        (Attribute::Ip, Some(IpAddr::V4(ip))) => Some(Digest::of(&ip.octets())),
+        (Attribute::Ip | Attribute::Network | Attribute::Method | Attribute::Route, _) => None,
+        _ => identity.digest(attribute),
     }
 }
 

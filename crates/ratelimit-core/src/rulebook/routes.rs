@@ -30,7 +30,6 @@ pub(super) struct Route {
     pub(super) text: String,
     /// The value of the `route` attribute.
     pub(super) digest: Digest,
-    method: Option<Method>,
     /// Sorts the more specific of two patterns first.
     precedence: Vec<u8>,
 }
@@ -44,13 +43,19 @@ pub(super) struct Routes {
 
 #[derive(Default)]
 struct Node {
-    literals: HashMap<Box<[u8]>, Node>,
+    literals: HashMap<Text, Node>,
     wildcards: Vec<Wildcard>,
-    ends: Vec<Hit>,
+    ends: SmallVec<[End; 2]>,
 }
 
+/// Held inline, so that a large tree costs fewer cache misses.
+type Text = SmallVec<[u8; 16]>;
+
+/// A pattern that ends at a node, and the method that it asks for.
+type End = (Hit, Option<Method>);
+
 struct Wildcard {
-    prefix: Box<[u8]>,
+    prefix: Text,
     catch_all: bool,
     next: Node,
 }
@@ -75,19 +80,19 @@ impl Routes {
         }
         let route = self.routes.len() as RouteId;
         let as_sent = |text: &str| utf8_percent_encode(text, CONTROLS).to_string().into_bytes();
-        self.root.descend(&pattern.segments, as_sent).end(route, AS_SENT);
+        self.root.descend(&pattern.segments, as_sent).end(route, AS_SENT, pattern.method);
         let tidied = match pattern.segments.as_slice() {
             [rest @ .., last] if !rest.is_empty() && *last == Segment::default() => rest,
             all => all,
         };
         let decoded = |text: &str| spelling::decode(text.as_bytes(), false).to_vec();
-        self.root.descend(tidied, decoded).end(route, !AS_SENT);
+        self.root.descend(tidied, decoded).end(route, !AS_SENT, pattern.method);
 
         let mut precedence: Vec<_> = pattern.segments.iter().flat_map(vagueness).collect();
         precedence.extend([0, pattern.method.is_none().into()]);
         precedence.extend(shape.bytes());
         let (text, digest) = (pattern.to_string(), Digest::of(shape.as_bytes()));
-        self.routes.push(Route { text, digest, method: pattern.method, precedence });
+        self.routes.push(Route { text, digest, precedence });
         self.by_shape.insert(shape, route);
         route
     }
@@ -104,8 +109,7 @@ impl Routes {
 
     /// Puts the patterns that this request meets in `hits`.
     pub(super) fn find(&self, method: Option<&[u8]>, path: &[u8], hits: &mut Hits) {
-        self.for_each_match(path, |_, hit| {
-            let wanted = self.get(hit.route).method;
+        self.for_each_match(path, |_, hit, wanted| {
             if wanted.is_some() && wanted != method.and_then(Method::of) {
                 return;
             }
@@ -114,16 +118,22 @@ impl Routes {
                 None => hits.push(hit),
             }
         });
-        hits.sort_unstable_by_key(|hit| &self.get(hit.route).precedence);
+        if hits.len() > 1 {
+            hits.sort_unstable_by_key(|hit| &self.get(hit.route).precedence);
+        }
     }
 
-    /// Calls `visit` with each reading of `path` and each pattern that it meets, for any method.
+    /// Calls `visit` with each reading of `path` and each pattern that it meets, with its method.
     #[inline]
-    pub(super) fn for_each_match(&self, path: &[u8], mut visit: impl FnMut(&[u8], Hit)) {
+    pub(super) fn for_each_match(
+        &self,
+        path: &[u8],
+        mut visit: impl FnMut(&[u8], Hit, Option<Method>),
+    ) {
         spelling::for_each_reading(path, |read, readings| {
-            self.root.walk(read, &mut |end: Hit| {
+            self.root.walk(read, &mut |(end, method): End| {
                 if end.readings & readings != 0 {
-                    visit(read, Hit { readings: end.readings & readings, ..end });
+                    visit(read, Hit { readings: end.readings & readings, ..end }, method);
                 }
             });
         });
@@ -155,7 +165,7 @@ fn vagueness(segment: &Segment) -> [u8; 2] {
 impl Node {
     fn descend(&mut self, segments: &[Segment], spell: impl Fn(&str) -> Vec<u8>) -> &mut Self {
         segments.iter().fold(self, |node, segment| {
-            let text = spell(&segment.text).into_boxed_slice();
+            let text = Text::from_slice(&spell(&segment.text));
             let Some(parameter) = &segment.parameter else {
                 return node.literals.entry(text).or_default();
             };
@@ -169,15 +179,15 @@ impl Node {
         })
     }
 
-    fn end(&mut self, route: RouteId, readings: Readings) {
+    fn end(&mut self, route: RouteId, readings: Readings, method: Option<Method>) {
         match self.ends.last_mut() {
-            Some(last) if last.route == route => last.readings |= readings,
-            _ => self.ends.push(Hit { route, readings }),
+            Some((last, _)) if last.route == route => last.readings |= readings,
+            _ => self.ends.push((Hit { route, readings }, method)),
         }
     }
 
     /// Follows `path`, which is empty or starts at a slash.
-    fn walk(&self, path: &[u8], visit: &mut impl FnMut(Hit)) {
+    fn walk(&self, path: &[u8], visit: &mut impl FnMut(End)) {
         let [b'/', rest @ ..] = path else {
             return self.ends.iter().filter(|_| path.is_empty()).copied().for_each(visit);
         };

@@ -60,12 +60,13 @@ fn has_one_reading(path: &[u8]) -> bool {
 
 fn for_each_of_many(path: &[u8], visit: &mut dyn FnMut(&[u8], Readings)) {
     let path = path.split(|byte| b"?#".contains(byte)).next().unwrap_or(path);
-    let decoded = decode(path, false);
-    let hides_a_letter = (0..path.len())
-        .filter_map(|at| escaped(&path[at..]))
-        .any(|byte| byte.is_ascii_alphanumeric() || byte == b'.');
-    let ordinary = !hides_a_letter && !has_dots(path) && !path.windows(2).any(|pair| pair == b"//");
-    visit(path, if ordinary { AS_SENT } else { AS_SENT & !ORDINARY });
+    let hides_a_letter =
+        |at| escaped(&path[at..]).is_some_and(|byte| byte.is_ascii_alphanumeric() || byte == b'.');
+    let is_encoded = path.iter().any(|byte| matches!(byte, b'%' | b';' | b'\\'));
+    let is_odd = has_dots(path)
+        || path.windows(2).any(|pair| pair == b"//")
+        || is_encoded && (0..path.len()).any(hides_a_letter);
+    visit(path, if is_odd { AS_SENT & !ORDINARY } else { AS_SENT });
 
     let mut visit_tidied = |decoded: &[u8], readings: Readings| {
         if !has_dots(decoded) {
@@ -75,7 +76,10 @@ fn for_each_of_many(path: &[u8], visit: &mut dyn FnMut(&[u8], Readings)) {
             visit(&tidy(decoded, dots), readings & with_these_dots);
         }
     };
-    let loose = decode(path, true);
+    if !is_encoded {
+        return visit_tidied(path, STRICTLY_DECODED | LOOSELY_DECODED);
+    }
+    let (decoded, loose) = (decode(path, false), decode(path, true));
     if loose == decoded {
         visit_tidied(&decoded, STRICTLY_DECODED | LOOSELY_DECODED);
     } else {

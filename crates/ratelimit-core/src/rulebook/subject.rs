@@ -21,7 +21,8 @@ impl Rulebook {
         limits: Limits<'_>,
         checks: &mut Checks,
     ) -> Outcome {
-        let mut request = Request::new(self, identity);
+        let mut room = Hits::new();
+        let mut request = Request::new(self, identity, self.hits(identity, &mut room));
         let has_path = method_and_path(identity).is_some();
         let chosen = match limits {
             Limits::Named(name) => match self.by_name.get(name) {
@@ -40,14 +41,13 @@ impl Rulebook {
                 continue;
             }
             if has_path || !limit.written.per.contains(&Attribute::Route) {
-                let _ = limit.add_checks(self, &mut request, 0, checks);
+                let _ = limit.add_checks(&mut request, 0, checks);
                 continue;
             }
             for route in limit.routes.iter().copied() {
-                request.hits = Hits::from_slice(&[Hit { route, readings: EVERY }]);
-                let _ = limit.add_checks(self, &mut request, 0, checks);
+                let hits = [Hit { route, readings: EVERY }];
+                let _ = limit.add_checks(&mut Request::new(self, identity, &hits), 0, checks);
             }
-            request.hits.clear();
         }
         Outcome::Admitted
     }

@@ -4,9 +4,9 @@ use std::{ops::Range, sync::Arc};
 
 use crate::{
     Digest,
-    gauge::{Gauge, Role},
+    gauge::{Check, Checks, Gauge, Role},
     policy::{Algorithm, Allowance, Burst, Limit, Period, Quota},
-    store::Meter,
+    store::{BucketId, Meter},
 };
 
 /// What one plan or override gets under a limit.
@@ -28,6 +28,15 @@ pub(super) struct Gauges {
 }
 
 impl Gauges {
+    /// Adds a check for each of the tier's buckets of the subject with these `per` values.
+    #[inline(always)]
+    pub(super) fn check(&self, tier: &Tier, subject: &[Digest], cost: u64, checks: &mut Checks) {
+        for gauge in tier.gauges.clone() {
+            let id = BucketId::new(self.salts[gauge as usize], subject);
+            checks.push(Check::new(id, gauge, cost));
+        }
+    }
+
     /// Adds the gauges that enforce `allowance` under `limit`, whose buckets are known by `label`.
     pub(super) fn add(
         &mut self,

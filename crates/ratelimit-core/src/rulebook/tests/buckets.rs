@@ -37,6 +37,18 @@ fn a_rate_can_change_under_a_bucket_but_not_its_algorithm_or_name() {
 }
 
 #[test]
+fn a_limit_has_the_same_bucket_alone_and_among_other_rules() {
+    for attribute in ["ip", "network", "api_key", "tenant", "region", "method", "route"] {
+        let limit = format!("limit = [{{ name = 'a', per = '{attribute}', rate = '1/s' }}]");
+        let (alone, among) = (book(&limit), book(&format!("{limit}\nblock = [{{ user = 'x' }}]")));
+        let known = request("GET /").api_key("k").tenant("t").attribute("region", "eu").route("/");
+        for caller in [known, from("2001:db8::1")] {
+            assert_eq!(alone.buckets(&caller), among.buckets(&caller), "{attribute}");
+        }
+    }
+}
+
+#[test]
 fn addresses_are_grouped_by_prefix_and_by_network() {
     let same = |book: &Rulebook, a, b| book.buckets(&from(a)) == book.buckets(&from(b));
     let (ip, network) = (per("['ip']"), per("['network']"));
