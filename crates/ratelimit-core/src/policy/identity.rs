@@ -70,8 +70,7 @@ impl IdentitySettings {
     /// Whether `peer` is a trusted proxy.
     #[inline]
     pub fn trusts(&self, peer: IpAddr) -> bool {
-        let peer = peer.to_canonical();
-        self.trusted_proxies().any(|range| range.contains(&peer))
+        Cidr::any_contains(&self.trusted_proxies, peer.to_canonical())
     }
 
     /// The header in which trusted proxies name the client, in lower case.
@@ -108,7 +107,7 @@ impl IdentitySettings {
         Err(PolicyError::new(format!("nothing supplies the attribute {name}"), hint))
     }
 
-    /// Checks the settings, and puts header names in lower case.
+    /// Checks the settings, puts header names in lower case and sorts the proxies.
     pub(super) fn settle(&mut self) -> Result<(), PolicyError> {
         self.client_ip_header =
             header_name(&self.client_ip_header).map_err(|error| error.at("client_ip_header"))?;
@@ -124,15 +123,11 @@ impl IdentitySettings {
             &format!("there are over {MAX_PROXIES} trusted proxies"),
             "join them into CIDR ranges",
         )?;
+        Cidr::make_disjoint(&mut self.trusted_proxies);
         for (count, (attribute, sources)) in self.sources.iter_mut().enumerate() {
             let name = attribute.name();
             check_declarable(name).map_err(|error| error.at(name))?;
-            refuse_if(
-                count >= MAX_ATTRIBUTES,
-                name,
-                &format!("there are over {MAX_ATTRIBUTES} attributes"),
-                "declare only those that limits and rules use",
-            )?;
+            check_count(count + 1).map_err(|error| error.at(name))?;
             refuse_if(
                 !(1..=MAX_SOURCES).contains(&sources.len()),
                 name,
@@ -145,6 +140,16 @@ impl IdentitySettings {
         }
         Ok(())
     }
+}
+
+fn check_count(attributes: usize) -> Result<(), PolicyError> {
+    if attributes <= MAX_ATTRIBUTES {
+        return Ok(());
+    }
+    Err(PolicyError::new(
+        format!("there are over {MAX_ATTRIBUTES} attributes"),
+        "declare only those that limits and rules use",
+    ))
 }
 
 /// Any name declares an attribute, so a mistyped setting has to be told from a new name.
@@ -218,6 +223,7 @@ impl<'de> Deserialize<'de> for IdentitySettings {
                         "ipv6_prefix" => all.ipv6_prefix = map.next_value()?,
                         name => {
                             all.sources.insert(name.into(), map.next_value::<List<_>>()?.0);
+                            check_count(all.sources.len()).map_err(de::Error::custom)?;
                         }
                     }
                 }

@@ -32,6 +32,10 @@ pub(super) fn syntax_error(source: &str, error: &toml::de::Error) -> PolicyError
         _ if text.contains(|c: char| c.is_whitespace() && !c.is_ascii()) => {
             "replace the non-breaking space with a plain one"
         }
+        message if message.contains("carriage return") => {
+            "save the file with LF or CRLF line endings"
+        }
+        _ if text.starts_with("```") => "remove the Markdown fence around the policy",
         message if message.contains("duplicate") => {
             "give each field once, and start each limit with [[limit]]"
         }

@@ -27,6 +27,18 @@ impl Cidr {
     pub(crate) fn network_of(ip: IpAddr) -> Self {
         Self::around(ip, 24, 48)
     }
+
+    /// Sorts `ranges` and drops those inside another, as [`Cidr::any_contains`] needs them.
+    pub(crate) fn make_disjoint(ranges: &mut Vec<Self>) {
+        ranges.sort_unstable();
+        ranges.dedup_by(|inner, outer| outer.0.contains(&inner.0));
+    }
+
+    #[inline]
+    pub(crate) fn any_contains(disjoint: &[Self], ip: IpAddr) -> bool {
+        let before = &disjoint[..disjoint.partition_point(|range| range.0.addr() <= ip)];
+        before.last().is_some_and(|range| range.0.contains(&ip))
+    }
 }
 
 impl FromStr for Cidr {

@@ -40,7 +40,7 @@ impl Period {
         let cause = match duration {
             Duration::ZERO => "the length of time is zero",
             _ if duration > Self::LONGEST => "the length of time is over ten years",
-            _ if duration.as_nanos() % Self::SHORTEST.as_nanos() != 0 => {
+            _ if !duration.as_nanos().is_multiple_of(Self::SHORTEST.as_nanos()) => {
                 "the length of time is not a whole number of milliseconds"
             }
             _ => return Ok(self),

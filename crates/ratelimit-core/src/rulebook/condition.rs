@@ -1,7 +1,5 @@
 //! A [`Match`], compiled so that trying it on a request is quick.
 
-use ipnet::IpNet;
-
 use super::{
     request::Request,
     routes::{self, RouteId, Routes},
@@ -49,7 +47,7 @@ pub(super) enum Clause {
     Keys(Vec<Digest>),
     Texts(Attribute, Vec<Box<[u8]>>),
     /// No two overlap.
-    Ranges(Vec<IpNet>),
+    Ranges(Vec<Cidr>),
     Routes(Box<[RouteId]>, Effect),
     Methods(Vec<Method>),
 }
@@ -60,9 +58,8 @@ impl Clause {
         match attribute {
             Attribute::ApiKey => Self::Keys(sorted(values.iter().filter_map(Value::as_key))),
             Attribute::Ip | Attribute::Network => {
-                let ranges = values.iter().filter_map(Value::as_range).map(|Cidr(range)| range);
-                let mut ranges = sorted(ranges);
-                ranges.dedup_by(|inner, outer| outer.contains(&*inner));
+                let mut ranges = values.iter().filter_map(Value::as_range).collect();
+                Cidr::make_disjoint(&mut ranges);
                 Self::Ranges(ranges)
             }
             Attribute::Route => Self::Routes(routes.add_all(texts), effect),
@@ -78,10 +75,9 @@ impl Clause {
                 .is_some_and(|key| keys.binary_search(&key).is_ok()),
             Self::Texts(attribute, texts) => (identity.value(attribute))
                 .is_some_and(|value| texts.binary_search_by(|text| (**text).cmp(value)).is_ok()),
-            Self::Ranges(ranges) => identity.client_ip().is_some_and(|ip| {
-                let before = &ranges[..ranges.partition_point(|range| range.addr() <= ip)];
-                before.last().is_some_and(|range| range.contains(&ip))
-            }),
+            Self::Ranges(ranges) => {
+                identity.client_ip().is_some_and(|ip| Cidr::any_contains(ranges, ip))
+            }
             Self::Routes(ids, Effect::Restricts) => {
                 routes::among(request.hits, ids).next().is_some()
             }

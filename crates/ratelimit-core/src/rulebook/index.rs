@@ -72,7 +72,9 @@ impl<T> Index<T> {
                 let commonness = if *attribute == Attribute::Plan { 4 } else { 1 };
                 (most(texts.iter().filter_map(|text| table?.1.get(text))), commonness)
             }
-            Clause::Ranges(ranges) => (most(ranges.iter().filter_map(|it| self.ranges.get(it))), 2),
+            Clause::Ranges(ranges) => {
+                (most(ranges.iter().filter_map(|it| self.ranges.get(&it.0))), 2)
+            }
             Clause::Routes(ids, _) => (most(ids.iter().filter_map(|id| self.routes.get(id))), 3),
             Clause::Methods(_) => return None,
         })
@@ -94,7 +96,7 @@ impl<T> Index<T> {
                 texts.into_iter().for_each(|text| table.entry(text).or_default().push(entry));
             }
             Clause::Ranges(ranges) => {
-                ranges.into_iter().for_each(|it| self.ranges.entry(it).or_default().push(entry));
+                ranges.into_iter().for_each(|it| self.ranges.entry(it.0).or_default().push(entry));
             }
             Clause::Routes(ref ids, effect) => {
                 ids.iter().for_each(|id| self.routes.entry(*id).or_default().push(entry));

@@ -168,11 +168,6 @@ impl Rulebook {
     }
 
     #[inline]
-    pub(crate) fn gauge(&self, gauge: u32) -> &Gauge {
-        &self.gauges()[gauge as usize]
-    }
-
-    #[inline]
     pub(crate) fn gauges(&self) -> &[Gauge] {
         &self.gauges.all
     }

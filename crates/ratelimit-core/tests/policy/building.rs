@@ -109,6 +109,15 @@ fn defaults_are_the_documented_ones() {
 }
 
 #[test]
+fn a_proxy_is_trusted_in_any_of_the_ranges() {
+    let ranges = ["::1", "10.1.0.0/16", "192.0.2.1", "10.0.0.0/8"];
+    let policy = Policy::builder().trusted_proxies(ranges).build().unwrap();
+    let trusts = |ip: &str| policy.identity().trusts(ip.parse().unwrap());
+    assert!(["10.2.0.1", "::ffff:10.1.0.1", "192.0.2.1", "::1"].into_iter().all(trusts));
+    assert!(!["9.255.255.255", "11.0.0.0", "192.0.2.2", "::", "::2"].into_iter().any(trusts));
+}
+
+#[test]
 fn one_wait_that_is_set_carries_the_other_along() {
     let waits = |toml| {
         let policy = Policy::from_toml(toml).unwrap();

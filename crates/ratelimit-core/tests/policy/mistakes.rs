@@ -155,6 +155,21 @@ fn text_that_is_not_toml_is_shown() {
 }
 
 #[test]
+fn a_policy_past_a_stated_size_is_refused() {
+    let many = |count, line: fn(usize) -> String| (0..count).map(line).collect::<String>();
+    for (toml, cause) in [
+        (many(10_001, |n| LIMIT.replace("'a'", &format!("'a{n}'"))), "over 10000 limits"),
+        (many(40, |n| format!("identity.attribute{n} = 'code'\n")), "over 32 attributes"),
+        (format!("{LIMIT}routes = '/{}'", "a".repeat(1024)), "1024 bytes"),
+        (format!("block = {}", "[".repeat(100_000)), "recurs"),
+        (format!("{}b = 1", "a.".repeat(100_000)), "recurs"),
+    ] {
+        let message = Policy::from_toml(&toml).unwrap_err().to_string();
+        assert!(message.contains(cause) && message.len() < 400, "{message}");
+    }
+}
+
+#[test]
 fn a_newer_format_is_refused_as_such() {
     refused("novelty = true\nversion = 2", &["version = 2", "newer"]);
 }
