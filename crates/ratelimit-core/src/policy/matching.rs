@@ -118,6 +118,11 @@ impl Match {
         self.0.is_empty()
     }
 
+    /// The attributes that it names.
+    pub fn attributes(&self) -> impl Iterator<Item = &Attribute> {
+        self.0.iter().map(|(attribute, _)| attribute)
+    }
+
     /// The one subject that it describes, as an operator names a caller.
     ///
     /// Each attribute needs exactly one value. A range stands for its first address, and `path`

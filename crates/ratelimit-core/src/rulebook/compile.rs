@@ -88,14 +88,14 @@ impl Rulebook {
     }
 
     fn add_listed(&mut self, callers: &Match, effect: Effect) {
-        self.note_use(callers.clauses().map(|(attribute, _)| attribute));
+        self.note_use(callers.attributes());
         let list = if effect == Effect::Restricts { &mut self.blocks } else { &mut self.allows };
         list.add((), Condition::new(callers, None, effect, &mut self.routes));
     }
 
     fn add_limit(&mut self, label: &str, limit: Limit, origin: Origin) -> u32 {
         let place = self.limits.len() as u32;
-        self.note_use(limit.per.iter().chain(limit.when.clauses().map(|(attribute, _)| attribute)));
+        self.note_use(limit.per.iter().chain(limit.when.attributes()));
         self.note_use((!limit.plans.is_empty()).then_some(&Attribute::Plan));
         if limit.if_missing == IfMissing::Ip && limit.per.iter().any(is_supplied_by_the_app) {
             self.note_use([&Attribute::Ip]);
@@ -138,7 +138,7 @@ impl Rulebook {
         // Thousands of overrides tend to share a few rates, and so their gauges.
         let mut tiers = HashMap::default();
         for change in overrides {
-            self.note_use(change.matching.clauses().map(|(attribute, _)| attribute));
+            self.note_use(change.matching.attributes());
             let mut covers = |helps| {
                 let effect = if helps { Effect::Privileges } else { Effect::Restricts };
                 Condition::new(&change.matching, change.routes.as_deref(), effect, &mut self.routes)
@@ -225,7 +225,7 @@ fn is_supplied_by_the_app(attribute: &Attribute) -> bool {
 /// limit that needs them too, else of any limit that stands behind authentication.
 fn host(policy: &Policy, temporary: &Limit) -> Option<String> {
     fn needs(limit: &Limit) -> impl Iterator<Item = &Attribute> {
-        let named = limit.when.clauses().map(|(attribute, _)| attribute);
+        let named = limit.when.attributes();
         limit.per.iter().chain(named).filter(|attribute| is_supplied_by_the_app(attribute))
     }
     let mut hosts = (policy.limits().iter())

@@ -62,9 +62,9 @@ impl CompiledLimit {
 
     /// Whether `when` holds, or asks only for what the operator left unsaid, such as the plan.
     fn may_be_for(&self, request: &Request<'_>) -> bool {
-        let mut asked = self.written.when.clauses();
+        let mut asked = self.written.when.attributes();
         self.is_for(request)
-            || !self.temporary && asked.all(|(attribute, _)| !has(request.identity, attribute))
+            || !self.temporary && asked.all(|attribute| !has(request.identity, attribute))
     }
 
     /// Whether `identity` has every `per` value, or an address that stands in for those it lacks.
