@@ -142,7 +142,11 @@ impl Limiter {
                 "The size of the fleet as this instance knows it; 0 until it does.",
                 health.instances.unwrap_or(0).into(),
             ),
-            ("ratelimit_policy_version", "The version of the policy in force.", 0.0),
+            (
+                "ratelimit_policy_version",
+                "The version of the policy in force.",
+                self.policy_version() as f64,
+            ),
         ]
         .map(|(name, help, value)| single(name, help, Value::Gauge(value)))
     }

@@ -79,12 +79,6 @@ struct Sampled {
     talkers: Talkers,
 }
 
-impl Default for Telemetry {
-    fn default() -> Self {
-        Self::new(true, &Clock::system())
-    }
-}
-
 impl Telemetry {
     pub(crate) fn new(enabled: bool, clock: &Clock) -> Self {
         Self {
