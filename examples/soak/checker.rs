@@ -125,10 +125,9 @@ impl Checker {
         {
             let Extremes { spans, most, least } = extremes;
             let least = least.unwrap_or(0.0);
-            println!(
-                "{spans} spans with a {kind} store: attackers got {least:.3} to {most:.3} of their \
-                 limit ({floor} to {ceiling} passes)"
-            );
+            println!("{spans} spans of 10 or 30 s with a {kind} store. Each attacker got");
+            println!("  at most {most:.3} of size + rate x span ({ceiling} passes)");
+            println!("  at least {least:.3} of rate x span - size ({floor} passes)");
             held &= least >= floor && most <= ceiling;
         }
         held

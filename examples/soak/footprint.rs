@@ -1,9 +1,10 @@
 //! What the fleet holds on to.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use anyhow::Result;
 use ratelimit_testbed::{drill::resident_bytes, fixture::Redis};
+use tokio::{runtime::Handle, time::sleep};
 
 const MEASURES: [&str; 4] = ["MB", "tasks", "connections", "MB in Redis"];
 
@@ -16,7 +17,12 @@ impl Footprint {
             connections += node.stat("connected_clients").await?;
             stored += node.stat("used_memory").await?;
         }
-        let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks() as f64;
+        // Tasks come and go with requests; it is the floor that a leak would raise.
+        let mut tasks = f64::INFINITY;
+        for _ in 0..50 {
+            tasks = tasks.min(Handle::current().metrics().num_alive_tasks() as f64);
+            sleep(Duration::from_millis(20)).await;
+        }
         let resident = resident_bytes().map_or(f64::NAN, |bytes| bytes as f64);
         Ok(Self([resident / 1e6, tasks, connections, stored / 1e6]))
     }

@@ -6,8 +6,9 @@ use anyhow::Result;
 use ratelimit_core::Identity;
 use ratelimit_testbed::{
     drill::Fleet,
-    fixture::{Setup, wait_until},
+    fixture::{Logs, Setup, wait_until},
 };
+use tracing::Level;
 
 use crate::{policy, used};
 
@@ -33,7 +34,8 @@ async fn lose_a_shard(loss: Loss, coverage: Coverage, recovery: Recovery) -> Res
     let setup = Setup::cluster(3).replicas().manual_failover();
     let redis = if coverage == Coverage::Full { setup.full_coverage() } else { setup };
     let redis = redis.start().await?;
-    let fleet = Fleet::start(&redis.url(), 4, &policy("500ms")).await?;
+    let max_wait = if loss == Loss::Frozen { "1500ms" } else { "10s" };
+    let fleet = Fleet::start(&redis.url(), 4, &policy(max_wait)).await?;
     let (lost, healthy) = (redis.node(0), redis.node(1));
     let [attacker, spent, newcomer, probe, later] =
         ["attacker", "spent", "newcomer", "probe", "later"].map(|name| fleet.key_on(lost, name));
@@ -43,6 +45,7 @@ async fn lose_a_shard(loss: Loss, coverage: Coverage, recovery: Recovery) -> Res
     // Now every instance has seen that it is spent.
     assert_eq!(fleet.race("small", &spent, 20).await.admitted(), 0);
 
+    let logs = Logs::capture(Level::WARN);
     match loss {
         Loss::Killed => lost.kill().await?,
         Loss::Frozen => lost.freeze().await?,
@@ -51,17 +54,22 @@ async fn lose_a_shard(loss: Loss, coverage: Coverage, recovery: Recovery) -> Res
     let span = Duration::from_secs(5);
     let (customers, attack) = tokio::join!(
         fleet.drive(90.0, span, |nth| Identity::new().api_key(&good[nth % good.len()])),
-        fleet.drive(400.0, span, |_| attacker.clone()),
+        fleet.drive(200.0, span, |_| attacker.clone()),
     );
     assert_eq!(customers.refused(), 0);
-    let (least, most) = (40.0 * 4.0, 3.0 * 40.0 * (1.0 + attack.seconds()));
+    // What waited for a frozen node was decided all at once, at the end of its wait.
+    let (least, most) = (
+        40.0 * if loss == Loss::Frozen { 4.0 } else { 5.0 },
+        3.0 * 40.0 * (1.0 + attack.seconds()),
+    );
     assert!((least..=most).contains(&(attack.admitted() as f64)), "{}", attack.admitted());
     assert_eq!(fleet.race("small", &spent, 20).await.admitted(), 0);
     assert_eq!(fleet.race("small", &newcomer, 40).await.admitted(), 12);
 
     let neighbour = fleet.key_on(healthy, "neighbour");
     if coverage == Coverage::Partial {
-        assert_eq!(customers.only(|request| request.nth % good.len() >= 3).degraded(), 0);
+        let elsewhere = customers.only(|request| request.nth % good.len() >= 3);
+        assert_eq!(elsewhere.degraded(), 0, "{}", logs.text());
         assert_eq!(fleet.degraded_shards(), 1);
         let race = fleet.race("small", &neighbour, 40).await;
         assert_eq!((race.admitted(), race.degraded()), (12, 0));

@@ -57,12 +57,12 @@ async fn read_only() -> Result<()> {
 
 #[tokio::test]
 async fn loading() -> Result<()> {
-    // Each key takes 20 ms to load, and clients are answered in between.
-    let setup = Setup::standalone().config("key-load-delay 20000").config("rdbcompression no");
-    let redis = setup.config("loading-process-events-interval-bytes 1024").start().await?;
+    // Each key takes 200 ms to load. Redis answers clients after every 2 MB.
+    let setup = Setup::standalone().config("key-load-delay 200000").config("rdbcompression no");
+    let redis = setup.start().await?;
     let node = redis.node(0);
     let reload = async {
-        let fill = "for n = 1, 300 do redis.call('SET', n, string.rep('x', 1024)) end";
+        let fill = "for n = 1, 30 do redis.call('SET', n, string.rep('x', 2100000)) end";
         node.call::<()>("EVAL", vec![fill.into(), 0.into()]).await?;
         node.run::<()>("SAVE").await?;
         node.restart().await?;

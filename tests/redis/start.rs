@@ -41,7 +41,8 @@ async fn a_cluster_is_found_from_one_node_and_its_shards_get_equal_shares() -> R
         let errors: String = node.run("INFO errorstats").await?;
         assert!(!errors.contains("MOVED") && !errors.contains("NOSCRIPT"), "{errors}");
     }
-    assert!(refusal(format!("{}/1", redis.url())).await.contains("cluster mode"));
+    let refusal = refusal(format!("{}/1", redis.url())).await;
+    assert!(refusal.contains("cluster mode") || refusal.contains("DB index"), "{refusal}");
     Ok(())
 }
 
