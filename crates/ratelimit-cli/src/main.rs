@@ -1,0 +1,5 @@
+//! The `ratelimit` binary.
+
+fn main() -> std::process::ExitCode {
+    ratelimit_cli::run()
+}

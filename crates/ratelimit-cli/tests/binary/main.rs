@@ -1,0 +1,1 @@
+//! The `ratelimit` binary, run as its users run it.
