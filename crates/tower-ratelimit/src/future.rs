@@ -68,8 +68,8 @@ impl<S: Service<Request<B>>, B> State<S, B> {
         mut head: Parts,
         body: B,
     ) -> Self {
-        if let Some(rejection) = Rejection::of(&decision) {
-            return Self::refused(settings, &rejection, &head);
+        if !decision.is_allowed() {
+            return Self::refused(settings, &Rejection::refusal(decision), &head);
         }
         if settings.exposes_decision {
             head.extensions.insert(decision.clone());

@@ -33,7 +33,7 @@ pub mod steps;
 
 pub use ratelimit_core::{
     Attribute, Clock, DecidedBy, Decision, Identity, LimitStatus, Limiter, LimiterBuilder, Limits,
-    Outcome, Policy, PolicyError, Quota, policy,
+    Outcome, Policy, PolicyError, Quota, control, policy,
     policy::{Algorithm, Burst, Limit, Source},
     rules,
 };

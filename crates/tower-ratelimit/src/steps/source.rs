@@ -83,7 +83,7 @@ impl Sources {
         }
         match (first, rival) {
             (Some((source, _)), Some(rival)) if self.is_used => {
-                return Err(Rejection::conflict(&self.attribute, source, rival));
+                return Err(Rejection::conflict(&self.attribute, [source, rival]));
             }
             (Some((_, value)), _) => identity.set(&self.attribute, &value),
             (None, _) => {}
