@@ -37,10 +37,15 @@ impl Demo {
 
     /// Starts the demo on `policy`, and waits until it serves. If it exits, the error has its log.
     pub async fn start(policy: &str, flags: &[&str]) -> Result<Self> {
+        Self::start_command(Command::new(Self::program().await?), policy, flags).await
+    }
+
+    /// The same for another server that has the demo's flags, such as `ratelimit serve`.
+    pub async fn start_command(mut command: Command, policy: &str, flags: &[&str]) -> Result<Self> {
         let files = TempDir::new()?;
         let (policy_file, log) = (files.path().join("limits.toml"), files.path().join("log"));
         fs::write(&policy_file, policy)?;
-        let mut process = Command::new(Self::program().await?)
+        let mut process = command
             .args(["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0", "--policy"])
             .arg(policy_file)
             .args(flags)
