@@ -22,10 +22,10 @@ pub struct Flags {
     /// Where the API listens
     #[arg(long, env = "RATELIMIT_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:3000")]
     pub(super) listen: String,
-    /// Where the admin API, the metrics and the dashboard listen
+    /// Where the admin API, the metrics and the dashboard listen [default: 127.0.0.1:3001, or a
+    /// free port if that is taken]
     #[arg(long, env = "RATELIMIT_ADMIN_LISTEN", value_name = "ADDR")]
-    #[arg(default_value = "127.0.0.1:3001")]
-    pub(super) admin_listen: String,
+    pub(super) admin_listen: Option<String>,
     /// Let the admin API own the policy; the file only seeds a store that has none
     #[arg(long, env = "RATELIMIT_MANAGED", value_parser = BoolishValueParser::new())]
     managed: bool,

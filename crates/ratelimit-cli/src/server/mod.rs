@@ -16,7 +16,11 @@
 
 mod flags;
 
-use std::{net::SocketAddr, process::ExitCode, time::Duration};
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    process::ExitCode,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use axum::{Router, serve::ListenerExt};
@@ -28,6 +32,9 @@ use tower_ratelimit::Limiter;
 pub use self::flags::Flags;
 use crate::process;
 
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+const DEFAULT_ADMIN: [SocketAddr; 2] =
+    [SocketAddr::new(LOOPBACK, 3001), SocketAddr::new(LOOPBACK, 0)];
 const ADMIN_PATH: &str = "/rate-limit";
 /// How long requests in flight get to finish after a signal.
 const DRAIN: Duration = Duration::from_secs(3);
@@ -58,7 +65,11 @@ impl Server {
             None => Tokens::generate("ops").map(|(all, one)| (all, format!("#token={one}")))?,
         };
         let listener = bind("--listen", &flags.listen).await?;
-        let admin_listener = bind("--admin-listen", &flags.admin_listen).await?;
+        let admin_listener = match &flags.admin_listen {
+            Some(address) => bind("--admin-listen", address).await?,
+            // The first of these that is free, so that instances can share a machine.
+            None => TcpListener::bind(&DEFAULT_ADMIN[..]).await?,
+        };
         let (address, admin_address) = (listener.local_addr()?, admin_listener.local_addr()?);
         let limiter = flags.limiter().await?;
         let admin = ratelimit_admin::router(limiter.clone(), tokens);
