@@ -27,7 +27,8 @@ use std::sync::Arc;
 use axum::{Router, http::StatusCode, middleware, routing::get};
 use ratelimit_core::Limiter;
 
-use self::problem::Problem;
+#[doc(hidden)]
+pub use self::problem::Problem;
 pub use self::tokens::{TokenError, Tokens};
 
 /// Every admin path of `limiter`. All but `/healthz` and the dashboard's files need one of `tokens`.

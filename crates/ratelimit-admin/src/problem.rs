@@ -13,7 +13,7 @@ pub(crate) const MEDIA_TYPE: &str = "application/problem+json";
 
 /// Why a request was refused. It has changed nothing.
 #[derive(Debug, Serialize, ToSchema)]
-pub(crate) struct Problem {
+pub struct Problem {
     /// The status code.
     status: u16,
     /// Its name.
@@ -32,7 +32,8 @@ pub(crate) struct Problem {
 }
 
 impl Problem {
-    pub(crate) fn new(status: StatusCode, detail: impl Into<String>) -> Self {
+    /// A problem with no field at fault.
+    pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         let title = status.canonical_reason().unwrap_or_default();
         let (status, detail) = (status.as_u16(), detail.into());
         Self { status, title, detail, field: None, line: None, hint: None }

@@ -1,13 +1,13 @@
 //! Putting the records in force, without taking much time from the requests.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Id, Plane, PolicyOwner,
     background::{HEAVY_BYTES, offload},
-    record::{Key, Kind, Revision},
+    record::{Kind, Revision},
 };
 use crate::{Digest, Limiter, Policy, rulebook::Rulebook};
 
@@ -34,10 +34,34 @@ pub(super) struct InForce {
 #[derive(Default)]
 pub(super) struct Compiler {
     generations: (u64, u64),
-    /// The version that was last put in force, or found unfit.
-    tried: Option<Id>,
+    /// The versions that this release cannot read, and why.
+    unfit: BTreeMap<Id, String>,
     /// Kept so that it is not freed by whichever request happens to use it last.
     previous: Option<Arc<Rulebook>>,
+}
+
+type Candidate<'a> = (u64, &'a Revision);
+
+impl Compiler {
+    /// The first candidate that can be read: a newer release may have published one that cannot.
+    fn choose<'a>(
+        &mut self,
+        candidates: &[Candidate<'a>],
+        at_hand: &[&Arc<Policy>],
+    ) -> Option<(Candidate<'a>, Arc<Policy>)> {
+        self.unfit.retain(|id, _| candidates.iter().any(|(_, revision)| revision.id == *id));
+        candidates.iter().find_map(|&candidate @ (version, revision)| {
+            if let Some(policy) = at_hand.iter().find(|policy| policy.to_toml() == revision.toml) {
+                return Some((candidate, Arc::clone(policy)));
+            }
+            if self.unfit.contains_key(&revision.id) {
+                return None;
+            }
+            let unfit =
+                |error| self.unfit.insert(revision.id, format!("version {version}: {error}"));
+            Some((candidate, Arc::new(Policy::from_toml(&revision.toml).map_err(unfit).ok()?)))
+        })
+    }
 }
 
 impl Plane {
@@ -91,55 +115,40 @@ impl Plane {
     pub(super) fn compile(&self) {
         let Some(limiter) = self.shared().map(Limiter) else { return };
         let mut compiler = self.compiler.lock();
-        let (records, wanted, parsed) = {
+        let (records, candidates, parsed) = {
             let mut state = self.state.lock();
             compiler.generations = state.generations();
             let records: Vec<_> = state.rules.records().of_kind(Kind::Rule).cloned().collect();
-            let policies = state.policies.records();
-            let wanted = policies.version_for(self.id).and_then(|(version, revision)| {
-                Some((version, Arc::clone(policies.get(Key(Kind::Policy, revision.id))?)))
-            });
-            (records, wanted, state.parsed.take())
+            (records, state.policies.records().versions_for(self.id), state.parsed.take())
         };
+        let candidates: Vec<_> =
+            candidates.iter().filter_map(|(n, record)| Some((*n, record.as_revision()?))).collect();
 
         let book = Arc::clone(limiter.current().book());
-        let wanted = wanted.as_ref().and_then(|(n, record)| Some((*n, record.as_revision()?)));
-        let untried = wanted.filter(|(_, new)| compiler.tried.replace(new.id) != Some(new.id));
-        let new = untried.and_then(|(version, revision)| self.parse(version, revision, parsed));
-        let policy = new.unwrap_or_else(|| Arc::clone(book.policy()));
+        let at_hand: Vec<_> = parsed.iter().chain([book.policy()]).collect();
+        let chosen = compiler.choose(&candidates, &at_hand);
+        let policy = chosen.as_ref().map_or(book.policy(), |(_, policy)| policy);
         let rules = records.iter().filter_map(|record| record.as_rule());
         let rules: Vec<_> = rules.map(|live| live.rule.clone()).collect();
         // A limiter that nobody has changed is not compiled twice.
-        if !Arc::ptr_eq(&policy, book.policy()) || compiler.generations.0 > 0 {
-            limiter.0.install(Arc::clone(&policy), &rules);
+        if !Arc::ptr_eq(policy, book.policy()) || compiler.generations.0 > 0 {
+            limiter.0.install(Arc::clone(policy), &rules);
             compiler.previous = Some(book);
         }
 
-        let enforced = wanted.filter(|(_, revision)| revision.toml == policy.to_toml());
+        if self.owner == PolicyOwner::Store {
+            let newest = candidates.first().map(|(_, revision)| revision.id);
+            self.set_policy_error(newest.and_then(|id| compiler.unfit.get(&id).cloned()));
+        }
         let mut in_force = self.in_force.lock();
         in_force.rules = rules.len();
-        if let Some((version, revision)) = enforced {
+        if let Some(((version, revision), _)) = chosen {
             if in_force.version != version {
                 self.report_due.notify_one();
             }
             (in_force.version, in_force.digest) = (version, revision.digest);
             in_force.canary = revision.canary.is_some();
         }
-    }
-
-    /// A newer release may have published a version that this one cannot read.
-    fn parse(
-        &self,
-        version: u64,
-        revision: &Revision,
-        parsed: Option<Arc<Policy>>,
-    ) -> Option<Arc<Policy>> {
-        let parsed = parsed.filter(|parsed| parsed.to_toml() == revision.toml);
-        let policy = parsed.map_or_else(|| Policy::from_toml(&revision.toml).map(Arc::new), Ok);
-        if self.owner == PolicyOwner::Store {
-            self.set_policy_error(policy.as_ref().err().map(|e| format!("version {version}: {e}")));
-        }
-        policy.ok()
     }
 
     /// Logs and reports why a newer policy is not in force, once.

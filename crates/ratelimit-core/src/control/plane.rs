@@ -79,9 +79,9 @@ impl State {
         (self.rules.records().generation(), self.policies.records().generation())
     }
 
-    pub(super) fn lose_sight_of(&mut self, copy: usize) {
-        self.rules.lose_sight_of(copy);
-        self.policies.lose_sight_of(copy);
+    pub(super) fn lose_sight_of(&mut self, copy: usize, is_gone: bool) {
+        self.rules.lose_sight_of(copy, is_gone);
+        self.policies.lose_sight_of(copy, is_gone);
     }
 }
 

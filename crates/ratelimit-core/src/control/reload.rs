@@ -46,6 +46,10 @@ fn looks(path: &Path) -> Option<Looks> {
 
 /// Watches the file for as long as the limiter lives.
 pub(super) fn watch(plane: &Weak<Plane>, path: &Path) {
+    // A pipe can be read only once.
+    if fs::metadata(path).is_ok_and(|file| !file.is_file()) {
+        return;
+    }
     let (mut last, mut unchanged) = (looks(path), 0_u32);
     loop {
         thread::sleep(INTERVAL);

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
-    Time,
+    MAX_RULES, Time,
     coordination::{Changes, FETCH_BYTES, KeyChange, MAX_COPIES},
     record::{Key, Record},
     records::Records,
@@ -16,7 +16,7 @@ pub(super) const PAGE: usize = 200;
 #[derive(Debug, Default)]
 pub(super) struct Replica {
     records: Records,
-    /// None while a copy has not answered, so that nothing piles up for a dead one.
+    /// None until a copy has answered.
     mirrors: [Option<Mirror>; MAX_COPIES],
 }
 
@@ -150,8 +150,10 @@ impl Replica {
         }
     }
 
-    pub(super) fn lose_sight_of(&mut self, copy: usize) {
-        self.mirrors[copy] = None;
+    /// Stops keeping track of a copy that is gone, or has been away for so long that what it must
+    /// remove is piling up. It is listed afresh when it returns.
+    pub(super) fn lose_sight_of(&mut self, copy: usize, is_gone: bool) {
+        self.mirrors[copy].take_if(|mirror| is_gone || mirror.garbage.len() > MAX_RULES);
     }
 
     /// Whether any copy has the record, or needs it no longer.

@@ -89,7 +89,7 @@ impl Link {
             let failed = !exists || self.round(plane, copy, sends).await.is_err();
             if failed {
                 let _turn = self.rounds.turns[copy].lock().await;
-                plane.state.lock().lose_sight_of(copy);
+                plane.state.lock().lose_sight_of(copy, !exists);
             }
             self.rounds.outcomes.send_modify(|all| all[copy] = Outcome { serves, failed });
             served = serves;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     Id, Plane, Time, Why,
     audit::EXCERPT_BYTES,
-    record::{Canary, Kind, Record, Revision},
+    record::{Canary, Key, Kind, Record, Revision},
     records::Records,
 };
 use crate::{Digest, Limiter, Policy};
@@ -98,12 +98,15 @@ impl Draft {
 }
 
 impl Records {
-    /// The newest version if it is for this instance, else the newest that is for all.
-    pub(super) fn version_for(&self, instance: Id) -> Option<(u64, &Revision)> {
-        let history = self.history();
-        let reaches = |canary: Canary| instance.chance <= canary.up_to;
-        let tried = history.last().filter(|(_, newest)| newest.canary.is_some_and(reaches));
-        tried.or_else(|| history.iter().rfind(|(_, revision)| revision.canary.is_none())).copied()
+    /// The versions that are meant for this instance, newest first. A canary is meant for nobody
+    /// once there is a newer version.
+    pub(super) fn versions_for(&self, instance: Id) -> Vec<(u64, Arc<Record>)> {
+        let newest_first = self.history().into_iter().rev().enumerate();
+        let meant = newest_first.filter(|(age, (_, revision))| {
+            revision.canary.is_none_or(|canary| *age == 0 && instance.chance <= canary.up_to)
+        });
+        let record = |revision: &Revision| self.get(Key(Kind::Policy, revision.id)).cloned();
+        meant.filter_map(|(_, (version, revision))| Some((version, record(revision)?))).collect()
     }
 
     /// How the audit log shows `new` and the version before it. Of a large policy it quotes the
