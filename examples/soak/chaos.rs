@@ -17,7 +17,7 @@ use ratelimit_testbed::{
 use tempfile::TempDir;
 use tokio::time::sleep;
 
-use crate::{checker::Checker, footprint::Footprint};
+use crate::{checker::Checker, footprint::Memory};
 
 /// The policy, which the instances reload.
 pub struct PolicyFile(TempDir);
@@ -51,10 +51,10 @@ pub struct Chaos<'a> {
 }
 
 impl Chaos<'_> {
-    /// Returns the footprint after each fault.
-    pub async fn run(mut self, duration: Duration, attackers: &[String]) -> Result<Vec<Footprint>> {
+    /// Returns the memory in use after each fault.
+    pub async fn run(mut self, duration: Duration, attackers: &[String]) -> Result<Vec<Memory>> {
         let slots: Vec<_> = attackers.iter().map(|key| slot(tag_of(key))).collect();
-        let mut footprints = Vec::new();
+        let mut samples = Vec::new();
         while self.began.elapsed() < duration {
             let slot = slots[self.rng.random_range(0..slots.len())];
             let what = match self.rng.random_range(0..4) {
@@ -64,11 +64,11 @@ impl Chaos<'_> {
                 _ => self.change_policy().await?,
             };
             sleep(Duration::from_secs(self.rng.random_range(4..16))).await;
-            let footprint = Footprint::measure(self.redis).await?;
-            println!("{:>5} s  {what:<40} {footprint}", self.began.elapsed().as_secs());
-            footprints.push(footprint);
+            let memory = Memory::measure(self.redis).await?;
+            println!("{:>5} s  {what:<40} {memory}", self.began.elapsed().as_secs());
+            samples.push(memory);
         }
-        Ok(footprints)
+        Ok(samples)
     }
 
     /// Some losses are over before the cluster has failed over, and some are not.

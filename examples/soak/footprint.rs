@@ -6,49 +6,69 @@ use anyhow::Result;
 use ratelimit_testbed::{drill::resident_bytes, fixture::Redis};
 use tokio::{runtime::Handle, time::sleep};
 
-const MEASURES: [&str; 4] = ["MB", "tasks", "connections", "MB in Redis"];
+/// Memory under traffic, in megabytes.
+pub struct Memory {
+    /// None where the system does not tell.
+    own: Option<f64>,
+    in_redis: f64,
+}
 
-pub struct Footprint([f64; MEASURES.len()]);
-
-impl Footprint {
+impl Memory {
     pub async fn measure(redis: &Redis) -> Result<Self> {
-        let (mut connections, mut stored) = (0.0, 0.0);
-        for node in redis.nodes() {
-            connections += node.stat("connected_clients").await?;
-            stored += node.stat("used_memory").await?;
-        }
-        // Tasks come and go with requests; it is the floor that a leak would raise.
-        let mut tasks = f64::INFINITY;
-        for _ in 0..50 {
-            tasks = tasks.min(Handle::current().metrics().num_alive_tasks() as f64);
-            sleep(Duration::from_millis(20)).await;
-        }
-        let resident = resident_bytes().map_or(f64::NAN, |bytes| bytes as f64);
-        Ok(Self([resident / 1e6, tasks, connections, stored / 1e6]))
+        let own = resident_bytes().map(|bytes| bytes as f64 / 1e6);
+        Ok(Self { own, in_redis: total(redis, "used_memory").await? / 1e6 })
+    }
+
+    /// Compares the last quarter of the run with the second, when the tables have filled.
+    pub fn stayed_flat(samples: &[Self]) -> bool {
+        let quarter = samples.len() / 4;
+        let mean = |part: &[Self]| Self {
+            own: part.iter().map(|it| Some(it.own? / quarter as f64)).sum(),
+            in_redis: part.iter().map(|it| it.in_redis / quarter as f64).sum(),
+        };
+        let early = mean(&samples[quarter..2 * quarter]);
+        let late = mean(&samples[samples.len() - quarter..]);
+        println!("second quarter: {early}\nlast quarter:   {late}");
+        let is_flat = |(early, late): (f64, f64)| late <= 1.15 * early;
+        let own_is_flat = early.own.zip(late.own).is_none_or(is_flat);
+        quarter > 0 && own_is_flat && is_flat((early.in_redis, late.in_redis))
     }
 }
 
-impl fmt::Display for Footprint {
+impl fmt::Display for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().zip(MEASURES).try_for_each(|(value, unit)| write!(f, "{value:>6.0} {unit}"))
+        write!(f, "{:.1} MB here, {:.1} MB in Redis", self.own.unwrap_or(f64::NAN), self.in_redis)
     }
 }
 
-/// Compares the last quarter of the run with the second, when the tables have filled.
-pub fn stayed_flat(footprints: &[Footprint]) -> bool {
-    let quarter = footprints.len() / 4;
-    if quarter == 0 {
-        println!("the run was too short to tell whether anything grows");
-        return false;
+/// What is left when there is no traffic. Under traffic, tasks come and go with the requests.
+pub struct Rest {
+    tasks: usize,
+    connections: usize,
+}
+
+impl Rest {
+    pub async fn measure(redis: &Redis) -> Result<Self> {
+        let mut least = Self { tasks: usize::MAX, connections: usize::MAX };
+        for _ in 0..10 {
+            sleep(Duration::from_millis(500)).await;
+            least.tasks = least.tasks.min(Handle::current().metrics().num_alive_tasks());
+            let connections = total(redis, "connected_clients").await? as usize;
+            least.connections = least.connections.min(connections);
+        }
+        println!("at rest: {} tasks, {} connections", least.tasks, least.connections);
+        Ok(least)
     }
-    let mut flat = true;
-    for (index, unit) in MEASURES.into_iter().enumerate() {
-        let mean =
-            |part: &[Footprint]| part.iter().map(|f| f.0[index]).sum::<f64>() / quarter as f64;
-        let early = mean(&footprints[quarter..2 * quarter]);
-        let late = mean(&footprints[footprints.len() - quarter..]);
-        println!("{unit}: {early:.1} in the second quarter, {late:.1} in the last");
-        flat &= late.is_nan() || late <= 1.15 * early;
+
+    pub fn exceeds(&self, other: &Self) -> bool {
+        self.tasks > other.tasks || self.connections > other.connections
     }
-    flat
+}
+
+async fn total(redis: &Redis, stat: &str) -> Result<f64> {
+    let mut total = 0.0;
+    for node in redis.nodes() {
+        total += node.stat(stat).await?;
+    }
+    Ok(total)
 }

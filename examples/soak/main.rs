@@ -22,6 +22,7 @@ use ratelimit_testbed::{drill::Fleet, fixture::Setup};
 use crate::{
     chaos::{Chaos, PolicyFile},
     checker::{Checker, Tick},
+    footprint::{Memory, Rest},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -54,19 +55,21 @@ async fn main() -> Result<()> {
     let attackers: Vec<_> =
         primaries.iter().flat_map(|n| fleet.keys_on(n, "attacker", 2)).collect();
 
+    let rest_before = Rest::measure(&redis).await?;
     let (checker, began) = (RefCell::new(Checker::new(PolicyFile::FIRST_RATE)), Instant::now());
     let rng = SmallRng::seed_from_u64(seed);
     let chaos = Chaos { redis: &redis, fleet: &fleet, file, checker: &checker, rng, began };
-    let footprints = tokio::select! {
-        footprints = chaos.run(duration, &attackers) => footprints?,
+    let samples = tokio::select! {
+        samples = chaos.run(duration, &attackers) => samples?,
         never = send(&fleet, &attackers, &checker) => never,
     };
 
+    let rest_after = Rest::measure(&redis).await?;
     join_all(fleet.limiters().iter().map(Limiter::shutdown)).await;
     let usage = fleet.limiter(0).usage(&metered(), Limits::Named("meter")).await?;
     let charged = usage.limits().map(|limit| limit.quota - limit.remaining).sum();
     let held = checker.into_inner().conclude(charged);
-    let flat = footprint::stayed_flat(&footprints);
+    let flat = Memory::stayed_flat(&samples) && !rest_after.exceeds(&rest_before);
     ensure!(held && flat, "the soak failed; --seed {seed} picks the same faults again");
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod calls;
 mod failover;
 mod fixture;
+mod hints;
 mod limits;
 mod migration;
 mod security;
