@@ -11,6 +11,20 @@ use std::{
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use rand_distr::Zipf;
 
+/// The fields of a limit, for each way that one can be decided.
+pub const ALGORITHMS: [(&str, &str); 10] = [
+    ("token_bucket", "rate = '10000/min'"),
+    ("5x for 10s", "rate = '10000/s'\nburst = '5x for 10s'"),
+    ("fixed_window", "rate = '10000/min'\nalgorithm = 'fixed_window'"),
+    ("calendar month", "rate = '10000/month'"),
+    ("sliding_window", "rate = '10000/min'\nalgorithm = 'sliding_window'"),
+    ("sliding_log", "rate = '10000/s'\nalgorithm = 'sliding_log'"),
+    ("leaky_bucket", "rate = '1000000000/s'\nalgorithm = 'leaky_bucket'\nmax_delay = '1s'"),
+    ("concurrent", "concurrent = 20"),
+    ("with a penalty", "rate = '10000/min'\npenalty = { after = 100, rate = '1/s', for = '10m' }"),
+    ("refused", "rate = '1/hour'"),
+];
+
 /// `count` API keys of 24 characters.
 pub fn keys(count: usize) -> Vec<String> {
     let mut rng = SmallRng::seed_from_u64(1);

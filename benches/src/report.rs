@@ -91,7 +91,14 @@ impl Samples {
         self.print_ratio(work, unit, peer, &self.with(peer.1, |a, b| a / b), target);
     }
 
-    fn print_ratio(&self, work: &str, unit: &str, peer: (&str, &Self), ratio: &Self, target: Target) {
+    fn print_ratio(
+        &self,
+        work: &str,
+        unit: &str,
+        peer: (&str, &Self),
+        ratio: &Self,
+        target: Target,
+    ) {
         let ((name, theirs), verdict) = (peer, target.verdict(ratio.median()));
         println!("| {work} | {self} {unit} | {name} | {theirs} | {ratio} | {verdict} |");
     }

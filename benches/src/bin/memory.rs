@@ -4,7 +4,7 @@ use std::{net::Ipv4Addr, num::NonZeroU32, process::Command, time::Instant};
 
 use ratelimit_benches::{
     Samples, Target,
-    load::{Spread, keys, nanos_each, now, resident_bytes},
+    load::{ALGORITHMS, Spread, keys, nanos_each, now, resident_bytes},
     rounds, section, take_turns, wanted,
 };
 use ratelimit_core::{Identity, Limiter, Policy};
@@ -42,7 +42,8 @@ fn beside_governor(subjects: usize, target: f64) {
         assert!(check(&ours, key) && theirs.check_key(key).is_ok());
     }
     for threads in [1, 2] {
-        let picks: Vec<_> = (0..threads).map(|seed| Spread::Uniform.picks(subjects, CALLS, seed)).collect();
+        let picks: Vec<_> =
+            (0..threads).map(|seed| Spread::Uniform.picks(subjects, CALLS, seed)).collect();
         let [ours, theirs] = take_turns([
             &mut || nanos_each(&picks, |pick| assert!(check(&ours, &keys[pick]))),
             &mut || nanos_each(&picks, |pick| assert!(theirs.check_key(&keys[pick]).is_ok())),
@@ -72,49 +73,51 @@ fn bytes_a_key(whose: &str) -> f64 {
 
 fn algorithms() {
     let keys = keys(100_000);
-    for (name, fields) in [
-        ("token_bucket", "rate = '10000/min'"),
-        ("5x for 10s", "rate = '10000/s'\nburst = '5x for 10s'"),
-        ("fixed_window", "rate = '10000/min'\nalgorithm = 'fixed_window'"),
-        ("calendar month", "rate = '10000/month'"),
-        ("sliding_window", "rate = '10000/min'\nalgorithm = 'sliding_window'"),
-        ("sliding_log", "rate = '10000/s'\nalgorithm = 'sliding_log'"),
-        ("leaky_bucket", "rate = '1000000000/s'\nalgorithm = 'leaky_bucket'\nmax_delay = '1s'"),
-        ("concurrent", "concurrent = 20"),
-        ("with a penalty", "rate = '10000/min'\npenalty = { after = 100, rate = '1/s', for = '10m' }"),
-        ("refused", "rate = '1/hour'"),
-    ] {
+    for (name, fields) in ALGORITHMS {
         let ours = limiter(&per_key(fields), 0);
         let picks = [Spread::Uniform.picks(keys.len(), CALLS / 3, 1)];
-        let [time] = take_turns([&mut || nanos_each(&picks, |pick| {
-            let identity = Identity::new().api_key(&keys[pick]);
-            // A leaky bucket's wait is not the limiter's own time.
-            drop(ours.current().begin(&identity, Default::default()));
-        })]);
+        let [time] = take_turns([&mut || {
+            nanos_each(&picks, |pick| {
+                let identity = Identity::new().api_key(&keys[pick]);
+                // A leaky bucket's wait is not the limiter's own time.
+                drop(ours.current().begin(&identity, Default::default()));
+            })
+        }]);
         time.print(&format!("{name}, 100000 keys"), "ns", Target::None);
     }
 }
 
 fn large_policies() {
     let routes = |count: usize| -> String {
-        let limit = |n| format!("[[limit]]\nname = 'r{n}'\nper = ['ip']\n{ROOMY}\nroutes = ['GET /v1/r{n}/{{id}}']\n");
+        let limit = |n| {
+            format!(
+                "[[limit]]\nname = 'r{n}'\nper = ['ip']\n{ROOMY}\nroutes = ['GET /v1/r{n}/{{id}}']\n"
+            )
+        };
         (0..count).map(limit).collect()
     };
     let blocks = |count: u32| -> String {
-        let block = |n: u32| format!("[[block]]\nip = '{}/24'\n", Ipv4Addr::from(0x0b00_0000 + (n << 9)));
+        let block =
+            |n: u32| format!("[[block]]\nip = '{}/24'\n", Ipv4Addr::from(0x0b00_0000 + (n << 9)));
         routes(10) + &(0..count).map(block).collect::<String>()
     };
     let time = |policy: String, routes: usize| {
         let ours = limiter(&policy, 0);
         let paths: Vec<_> = (0..routes).map(|n| format!("/v1/r{n}/42")).collect();
         let picks = [Spread::Uniform.picks(1000, CALLS / 3, 1)];
-        move || nanos_each(&picks, |pick| {
-            let ip = Ipv4Addr::from(0x0b00_0100 + ((pick as u32) << 9));
-            let identity = Identity::new().ip(ip).method("GET").path(&paths[pick % routes]);
-            assert!(now(ours.check(&identity, 1)).is_allowed());
-        })
+        move || {
+            nanos_each(&picks, |pick| {
+                let ip = Ipv4Addr::from(0x0b00_0100 + ((pick as u32) << 9));
+                let identity = Identity::new().ip(ip).method("GET").path(&paths[pick % routes]);
+                assert!(now(ours.check(&identity, 1)).is_allowed());
+            })
+        }
     };
-    let [few, many, blocked] = take_turns([&mut time(routes(10), 10), &mut time(routes(1000), 1000), &mut time(blocks(100_000), 10)]);
+    let [few, many, blocked] = take_turns([
+        &mut time(routes(10), 10),
+        &mut time(routes(1000), 1000),
+        &mut time(blocks(100_000), 10),
+    ]);
     many.print_cost("1000 route limits", "ns", ("10 route limits", &few), Target::AtLeast(0.5));
     blocked.print_cost("100000 blocked ranges", "ns", ("none", &few), Target::None);
 }
@@ -124,7 +127,8 @@ fn flood() {
     let (mut each, mut stall, mut slow) = <(Samples, Samples, Samples)>::default();
     for _ in 0..rounds().min(3) {
         let ours = limiter("[[limit]]\nname = 'ip'\nper = ['ip']\nrate = '2/hour'", 0);
-        let admits = |ip: u32| now(ours.check(&Identity::new().ip(Ipv4Addr::from(ip)), 1)).is_allowed();
+        let admits =
+            |ip: u32| now(ours.check(&Identity::new().ip(Ipv4Addr::from(ip)), 1)).is_allowed();
         assert_eq!([admits(1), admits(1), admits(1)], [true, true, false]);
         let (began, mut longest, mut over) = (Instant::now(), 0.0_f64, 0.0);
         let mut last = began;
@@ -150,16 +154,26 @@ fn main() {
         return print_bytes_a_key(whose == "ours");
     }
     section("In memory");
-    for (name, subjects, target) in [("hot", 1, 1.0), ("100k", 100_000, 2.0), ("10m", 10_000_000, 2.0)] {
+    for (name, subjects, target) in
+        [("hot", 1, 1.0), ("100k", 100_000, 2.0), ("10m", 10_000_000, 2.0)]
+    {
         if wanted(name) {
             beside_governor(subjects, target);
         }
     }
     if wanted("bytes") {
-        let [ours, theirs] = take_turns([&mut || bytes_a_key("ours"), &mut || bytes_a_key("theirs")]);
-        ours.print_cost("Memory a key, 1M keys", "bytes", ("governor", &theirs), Target::AtLeast(2.0));
+        let [ours, theirs] =
+            take_turns([&mut || bytes_a_key("ours"), &mut || bytes_a_key("theirs")]);
+        ours.print_cost(
+            "Memory a key, 1M keys",
+            "bytes",
+            ("governor", &theirs),
+            Target::AtLeast(2.0),
+        );
     }
-    for (name, part) in [("algorithms", algorithms as fn()), ("policies", large_policies), ("flood", flood)] {
+    for (name, part) in
+        [("algorithms", algorithms as fn()), ("policies", large_policies), ("flood", flood)]
+    {
         if wanted(name) {
             part();
         }

@@ -41,10 +41,6 @@ pub enum Limits<'a> {
 
 /// A decision that is made, or still has to wait for the store or for a leaky bucket.
 #[must_use = "a refused request must not go ahead"]
-#[expect(
-    clippy::large_enum_variant,
-    reason = "the large variant is the one that must not allocate"
-)]
 pub enum Checking {
     /// It was decided on the spot.
     Ready(Decision),
@@ -120,7 +116,8 @@ impl Current {
     /// Decides a request. Nothing is allocated unless it has to wait.
     #[inline]
     pub fn begin(self, identity: &Identity, scope: Scope<'_>) -> Checking {
-        let mut decision = self.select(identity, scope);
+        let mut decision = Decision::new(self);
+        decision.select(identity, scope);
         if decision.outcome == Outcome::Admitted {
             let Decision { current, checks, began, .. } = &mut decision;
             if !current.engine().decide(current.book(), identity, checks, *began) {
@@ -132,26 +129,6 @@ impl Current {
             return Checking::Waiting(Box::pin(decision.paced()));
         }
         Checking::Ready(decision)
-    }
-
-    /// Matches the request to its buckets, and refuses what none of them needs to be asked about.
-    #[inline]
-    fn select(self, identity: &Identity, scope: Scope<'_>) -> Decision {
-        let mut decision = Decision::new(self);
-        let Decision { current, outcome, checks, .. } = &mut decision;
-        *outcome = current.book().select(identity, scope, checks);
-        for check in checks.iter_mut() {
-            let gauge = check.gauge(current.gauges());
-            check.cost = gauge.meter.charge_for(check.cost);
-            if gauge.meter.can_never_hold(check.cost) {
-                check.refuse(gauge, 0);
-                if check.refuses() && *outcome == Outcome::Admitted {
-                    let is_closed = gauge.meter.size == 0.0;
-                    *outcome = if is_closed { Outcome::Limited } else { Outcome::TooCostly };
-                }
-            }
-        }
-        decision
     }
 
     #[inline]
@@ -177,6 +154,24 @@ impl Current {
 
 /// The steps of [`Current::begin`].
 impl Decision {
+    /// Matches the request to its buckets, and refuses what none of them needs to be asked about.
+    #[inline]
+    fn select(&mut self, identity: &Identity, scope: Scope<'_>) {
+        let Self { current, outcome, checks, .. } = self;
+        *outcome = current.book().select(identity, scope, checks);
+        for check in checks.iter_mut() {
+            let gauge = check.gauge(current.gauges());
+            check.cost = gauge.meter.charge_for(check.cost);
+            if gauge.meter.can_never_hold(check.cost) {
+                check.refuse(gauge, 0);
+                if check.refuses() && *outcome == Outcome::Admitted {
+                    let is_closed = gauge.meter.size == 0.0;
+                    *outcome = if is_closed { Outcome::Limited } else { Outcome::TooCostly };
+                }
+            }
+        }
+    }
+
     #[cold]
     fn after_the_store(mut self, identity: Identity) -> BoxFuture<'static, Self> {
         Box::pin(async move {

@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use crate::{
     Current, DecidedBy, LimitStatus, Outcome,
     clock::Micros,
-    gauge::{Check, Checks, Gauge, Role, Verdict},
+    gauge::{self, Check, Checks, Gauge, Role, Verdict},
     store::Kind,
 };
 
@@ -30,7 +30,7 @@ impl Decision {
         Self {
             current,
             outcome: Outcome::Admitted,
-            checks: Checks::new(),
+            checks: gauge::spare_checks(),
             began,
             owns_charges: true,
         }
@@ -184,6 +184,7 @@ impl Drop for Decision {
     #[inline]
     fn drop(&mut self) {
         self.recharge(0.0, |gauge| gauge.meter.kind == Kind::Concurrent);
+        gauge::recycle(std::mem::take(&mut self.checks));
     }
 }
 

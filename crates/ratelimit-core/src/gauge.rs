@@ -1,13 +1,11 @@
 //! What the rulebook hands to the engine: compiled limits, and one request's checks against them.
 
-use std::{sync::Arc, time::Duration};
-
-use smallvec::SmallVec;
+use std::{cell::RefCell, sync::Arc, time::Duration};
 
 use crate::{
     DecidedBy,
     clock::Micros,
-    store::{BucketId, Counter, Kind, Meter},
+    store::{BucketId, Counter, Meter},
 };
 
 /// Which of a limit's buckets a gauge measures. They follow each other in this order.
@@ -36,15 +34,6 @@ pub(crate) struct Gauge {
     pub(crate) shadow: bool,
     /// Responses with other statuses are refunded, unless this is empty.
     pub(crate) counted_statuses: Arc<[u16]>,
-}
-
-impl Gauge {
-    /// The meter for a store that only this process uses, where slots need no lease to run out.
-    #[inline]
-    pub(crate) fn owned_meter(&self) -> Meter {
-        let period = if self.meter.kind == Kind::Concurrent { 1 << 52 } else { self.meter.period };
-        Meter { period, ..self.meter }
-    }
 }
 
 /// Where one check stands.
@@ -92,7 +81,32 @@ pub(crate) struct Check {
 }
 
 /// A request's checks, narrowest first.
-pub(crate) type Checks = SmallVec<[Check; 4]>;
+pub(crate) type Checks = Vec<Check>;
+
+thread_local! {
+    /// Emptied lists, for this thread's next requests. Checks held inline would make a decision
+    /// too large to move cheaply, and a fresh list for each would allocate.
+    static SPARE: RefCell<Vec<Checks>> = const { RefCell::new(Vec::new()) };
+}
+
+/// An empty list, with room if there is one to spare.
+#[inline]
+pub(crate) fn spare_checks() -> Checks {
+    SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default()
+}
+
+/// Keeps a list of ordinary size for [`spare_checks`].
+#[inline]
+pub(crate) fn recycle(mut checks: Checks) {
+    checks.clear();
+    // It fails only while the thread ends.
+    let _ = SPARE.try_with(|spare| {
+        let mut spare = spare.borrow_mut();
+        if spare.len() < 256 && (1..=16).contains(&checks.capacity()) {
+            spare.push(checks);
+        }
+    });
+}
 
 impl Check {
     #[inline]
@@ -133,21 +147,10 @@ impl Check {
     }
 
     /// Notes how the bucket stands.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn observe(&mut self, meter: &Meter, counter: &Counter) {
         (self.used, self.at) = (meter.used(counter), counter.at);
         self.span = meter.time_to_idle(counter);
-    }
-
-    /// Notes how the bucket stands, and whether the request fits it.
-    #[inline]
-    pub(crate) fn judge(&mut self, gauge: &Gauge, counter: &Counter) {
-        self.observe(&gauge.meter, counter);
-        if gauge.meter.fits(self.used, self.cost) {
-            self.verdict = Verdict::Fits;
-        } else {
-            self.refuse(gauge, gauge.meter.wait(counter, self.cost));
-        }
     }
 
     #[inline]

@@ -60,8 +60,9 @@ impl Identity {
 
     /// Sets the API key.
     #[inline]
-    pub fn api_key(self, key: impl AsRef<[u8]>) -> Self {
-        self.with(&Attribute::ApiKey, key.as_ref())
+    pub fn api_key(mut self, key: impl AsRef<[u8]>) -> Self {
+        self.api_key = digest_of_key(key.as_ref());
+        self
     }
 
     /// Sets the API key by its digest. For operators' tools: never pass a client's text here.
@@ -72,26 +73,30 @@ impl Identity {
 
     /// Sets the tenant.
     #[inline]
-    pub fn tenant(self, tenant: impl AsRef<[u8]>) -> Self {
-        self.with(&Attribute::Tenant, tenant.as_ref())
+    pub fn tenant(mut self, tenant: impl AsRef<[u8]>) -> Self {
+        self.tenant = self.keep(tenant.as_ref());
+        self
     }
 
     /// Sets the user.
     #[inline]
-    pub fn user(self, user: impl AsRef<[u8]>) -> Self {
-        self.with(&Attribute::User, user.as_ref())
+    pub fn user(mut self, user: impl AsRef<[u8]>) -> Self {
+        self.user = self.keep(user.as_ref());
+        self
     }
 
     /// Sets the plan.
     #[inline]
-    pub fn plan(self, plan: impl AsRef<[u8]>) -> Self {
-        self.with(&Attribute::Plan, plan.as_ref())
+    pub fn plan(mut self, plan: impl AsRef<[u8]>) -> Self {
+        self.plan = self.keep(plan.as_ref());
+        self
     }
 
     /// Sets the HTTP method.
     #[inline]
-    pub fn method(self, method: impl AsRef<str>) -> Self {
-        self.with(&Attribute::Method, method.as_ref().as_bytes())
+    pub fn method(mut self, method: impl AsRef<str>) -> Self {
+        self.method = self.keep(method.as_ref().as_bytes());
+        self
     }
 
     /// Sets the path as the client sent it, without the query.
@@ -103,18 +108,14 @@ impl Identity {
 
     /// Sets the pattern that the app's router matched, such as `/users/{id}`.
     #[inline]
-    pub fn route(self, pattern: impl AsRef<str>) -> Self {
-        self.with(&Attribute::Route, pattern.as_ref().as_bytes())
+    pub fn route(mut self, pattern: impl AsRef<str>) -> Self {
+        self.route = self.keep(pattern.as_ref().as_bytes());
+        self
     }
 
     /// Sets any attribute by its name in the policy.
-    pub fn attribute(self, name: impl Into<Attribute>, value: impl AsRef<[u8]>) -> Self {
-        self.with(&name.into(), value.as_ref())
-    }
-
-    #[inline]
-    fn with(mut self, attribute: &Attribute, value: &[u8]) -> Self {
-        self.set(attribute, value);
+    pub fn attribute(mut self, name: impl Into<Attribute>, value: impl AsRef<[u8]>) -> Self {
+        self.set(&name.into(), value.as_ref());
         self
     }
 
@@ -151,9 +152,7 @@ impl Identity {
                 let ip = str::from_utf8(value).ok().and_then(|text| text.parse::<IpAddr>().ok());
                 self.ip = ip.map(|ip| ip.to_canonical());
             }
-            Attribute::ApiKey => {
-                self.api_key = (!value.is_empty()).then(|| Digest::of_api_key(value));
-            }
+            Attribute::ApiKey => self.api_key = digest_of_key(value),
             Attribute::Tenant => self.tenant = self.keep(value),
             Attribute::User => self.user = self.keep(value),
             Attribute::Plan => self.plan = self.keep(value),
@@ -241,6 +240,11 @@ impl Identity {
             .chain(custom)
             .filter_map(|attribute| self.value(&attribute).map(|value| (attribute, value)))
     }
+}
+
+#[inline]
+fn digest_of_key(key: &[u8]) -> Option<Digest> {
+    (!key.is_empty()).then(|| Digest::of_api_key(key))
 }
 
 /// Leaves the path out, since it may hold an API key.

@@ -5,11 +5,10 @@ use std::{fmt, sync::Arc};
 use arc_swap::ArcSwap;
 
 use crate::{
-    Current, Decision, Identity, Limits, Scope,
+    Checking, Current, Decision, Identity, Limits, Scope,
     control::Control,
     current::Snapshot,
     engine::{Engine, Health},
-    gauge::Checks,
     policy::Policy,
     rulebook::Rulebook,
     rules::Rule,
@@ -67,7 +66,12 @@ impl Limiter {
     #[inline]
     pub async fn check(&self, identity: &Identity, cost: u64) -> Decision {
         let scope = Scope { cost: Some(cost), limits: Limits::Matching };
-        self.current().begin(identity, scope).decision().await
+        // Written out, and not through `Checking::decision`, to keep this future small.
+        let waiting = match self.current().begin(identity, scope) {
+            Checking::Ready(decision) => return decision,
+            Checking::Waiting(waiting) => waiting,
+        };
+        waiting.await
     }
 
     /// Charges `cost` to the limit called `name` alone, such as one with `routes = []`.
@@ -108,8 +112,7 @@ impl Limiter {
         let Decision { current, outcome, checks, .. } = &mut decision;
         *outcome = current.book().buckets_of(identity, limits, checks);
         if reset && !matches!(limits, Limits::Named(_)) {
-            let own = checks.iter().filter(|check| !check.gauge(current.gauges()).global);
-            *checks = own.copied().collect::<Checks>();
+            checks.retain(|check| !check.gauge(current.gauges()).global);
         }
         self.0.engine.inspect(current.gauges(), checks, reset).await?;
         Ok(decision)

@@ -18,7 +18,7 @@ use bytes::{Buf, BufMut};
 use ratelimit_core::store::{Answer, Batch, BucketId, Counter, Meter, Reply, Standing, StoreError};
 
 /// The part of a bucket's key after its hash tag, which already spells the id's first byte.
-pub(crate) fn bucket_name(id: BucketId) -> [u8; 15] {
+pub fn bucket_name(id: BucketId) -> [u8; 15] {
     let mut name = [0; 15];
     // Eleven bytes always fit fifteen characters.
     let _ = BASE64_URL_SAFE_NO_PAD.encode_slice(&id.to_bytes()[1..], &mut name);

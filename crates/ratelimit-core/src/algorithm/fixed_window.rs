@@ -19,6 +19,7 @@ fn window(meter: &Meter, time: Micros) -> Range<Micros> {
 }
 
 /// `None` only beyond the year 9999.
+#[inline(never)]
 fn calendar_window(months: i32, time: Micros) -> Option<Range<Micros>> {
     let today = Offset::UTC.to_datetime(Timestamp::from_microsecond(time as i64).ok()?);
     let month = (i32::from(today.year()) - 1970) * 12 + i32::from(today.month()) - 1;

@@ -143,43 +143,43 @@ impl Meter {
     }
 
     /// Whether the state is a [`List`](super::List), of which a [`Counter`] is only a summary.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_list(&self) -> bool {
         matches!(self.kind, Kind::SlidingLog | Kind::Concurrent)
     }
 
     /// Whether an instance may admit against its own copy of the bucket.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn gives_credit(&self) -> bool {
         matches!(self.kind, Kind::TokenBucket | Kind::FixedWindow | Kind::SlidingWindow)
     }
 
     /// What a request of this cost is charged: a slot is a slot, however dear the request.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn charge_for(&self, cost: f64) -> f64 {
         if self.kind == Kind::Concurrent { cost.min(1.0) } else { cost }
     }
 
     /// The room that `cost` needs. A queue or a penalty takes any cost, and runs into debt.
-    #[inline]
+    #[inline(always)]
     fn room_for(&self, cost: f64) -> f64 {
         if matches!(self.kind, Kind::LeakyBucket | Kind::Penalty) { cost.min(1.0) } else { cost }
     }
 
     /// Whether `cost` fits on top of `used`. A cost of zero fits even a bucket in debt.
-    #[inline]
+    #[inline(always)]
     pub fn fits(&self, used: f64, cost: f64) -> bool {
         used + self.room_for(cost) <= self.size || cost == 0.0
     }
 
     /// Whether `cost` would not fit even an unused bucket.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn can_never_hold(&self, cost: f64) -> bool {
         (self.size == 0.0 || self.room_for(cost) > self.size) && self.kind != Kind::Penalty
     }
 
     /// `counter` as it stands at `now`.
-    #[inline]
+    #[inline(always)]
     pub fn advanced(&self, mut counter: Counter, now: Micros) -> Counter {
         if counter.at > now + CLOCK_SLACK {
             counter.at = now;
@@ -190,7 +190,7 @@ impl Meter {
     }
 
     /// Whether `counter` must be stored afresh even if nothing is charged to it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_outdated(&self, counter: &Counter, now: Micros) -> bool {
         counter.at > now + CLOCK_SLACK || dispatch!(is_outdated(self, counter))
     }
@@ -210,12 +210,12 @@ impl Meter {
     }
 
     /// The use that counts against the size; minus infinity for a penalty that is not in force.
-    #[inline]
+    #[inline(always)]
     pub fn used(&self, counter: &Counter) -> f64 {
         dispatch!(used(self, counter))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&self, counter: &mut Counter, cost: f64) {
         dispatch!(take(self, counter, cost));
     }
@@ -228,12 +228,12 @@ impl Meter {
         dispatch!(time_to_fall(self, counter, self.size - self.room_for(cost)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn time_to_idle(&self, counter: &Counter) -> Micros {
         dispatch!(time_to_idle(self, counter))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn common_date(&self, pending: f64, dated: Micros, now: Micros) -> Option<Micros> {
         if pending > 0.0 { dispatch!(common_date(self, pending, dated, now)) } else { Some(now) }
     }

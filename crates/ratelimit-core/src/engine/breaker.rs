@@ -28,6 +28,7 @@ struct Breaker {
     is_open: AtomicBool,
     failures: AtomicU32,
     last_expiry: AtomicU64,
+    last_success: AtomicU64,
 }
 
 /// The breakers, by each shard's lowest tag.
@@ -78,17 +79,24 @@ impl Fleet {
         match error {
             Some(error) => self.note_failure(tag, error),
             None if took > self.breakers.max_wait() => {}
-            None => self.breakers.shards[shard.index()].failures.store(0, Relaxed),
+            None => {
+                let breaker = &self.breakers.shards[shard.index()];
+                breaker.failures.store(0, Relaxed);
+                let sent_at = self.clock.now().saturating_sub(micros(took));
+                breaker.last_success.store(sent_at, Relaxed);
+            }
         }
     }
 
-    /// Notes that a request has waited `max_wait` in vain.
-    pub(super) fn note_expiry(self: &Arc<Self>, tag: Tag) {
+    /// Notes that a request has waited `max_wait` in vain, from the time `began`.
+    pub(super) fn note_expiry(self: &Arc<Self>, tag: Tag, began: Micros) {
         let (shard, now) = (self.store.shard_of(tag), self.clock.now());
         self.telemetry.store_timed_out(shard);
-        let last = &self.breakers.shards[shard.index()].last_expiry;
-        if now.abs_diff(last.load(Relaxed)) >= DISTINCT_EXPIRIES {
-            last.store(now, Relaxed);
+        let Breaker { last_expiry, last_success, .. } = &self.breakers.shards[shard.index()];
+        // If a later call was answered in time, the queue was on this side.
+        let was_overtaken = (began + 1..=now).contains(&last_success.load(Relaxed));
+        if !was_overtaken && now.abs_diff(last_expiry.load(Relaxed)) >= DISTINCT_EXPIRIES {
+            last_expiry.store(now, Relaxed);
             self.note_failure(tag, format_args!("no reply within {:?}", self.breakers.max_wait()));
         }
     }

@@ -43,7 +43,6 @@ impl std::fmt::Debug for Waiter {
 }
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "it lives in the channel's allocation already")]
 pub(super) enum Answered {
     /// The checks, all charged or none.
     Decided(Checks),

@@ -15,7 +15,8 @@ use super::{
 };
 use crate::{
     Identity,
-    gauge::{Check, Checks, Verdict},
+    clock::Micros,
+    gauge::{self, Check, Checks, Verdict},
     rulebook::Rulebook,
     store::{Kind, Settlement},
 };
@@ -34,6 +35,7 @@ struct Asking {
 struct Consultation<'a> {
     fleet: &'a Arc<Fleet>,
     book: &'a Arc<Rulebook>,
+    began: Micros,
     checks: &'a mut Checks,
     asking: SmallVec<[Asking; 2]>,
     /// Checks that the store may have charged without saying so.
@@ -52,7 +54,15 @@ pub(super) async fn consult(
     let deadline = began + book.max_wait();
     let mut impatience = Some(began + book.timeout()).filter(|at| *at < deadline);
     let (asking, in_doubt) = Default::default();
-    let mut request = Consultation { fleet, book, checks, asking, in_doubt, is_decided: false };
+    let mut request = Consultation {
+        fleet,
+        book,
+        began: fleet.clock.now(),
+        checks,
+        asking,
+        in_doubt,
+        is_decided: false,
+    };
 
     // The narrowest goes first, so that a subject over its own limit never touches a shared one.
     request.ask(1);
@@ -85,7 +95,7 @@ impl Consultation<'_> {
             let Some(first) = self.checks.iter().find(|check| is_unsure(check)) else { return };
             let lane = self.fleet.lane_of(first.id);
             let first = first.id;
-            let (mut places, mut checks) = (SmallVec::new(), Checks::new());
+            let (mut places, mut checks) = (SmallVec::new(), gauge::spare_checks());
             for (place, check) in self.checks.iter_mut().enumerate() {
                 let is_here = || check.id == first || self.fleet.lane_of(check.id) == lane;
                 if is_unsure(check) && places.len() < MOST_CLAIMS && is_here() {
@@ -115,13 +125,16 @@ impl Consultation<'_> {
                 }
             }
             self.asking.pop();
+            if let Ok(Answered::Decided(checks)) = answered {
+                gauge::recycle(checks);
+            }
         }
     }
 
     /// Leaves whatever the store has not decided by now to `on_failure`.
     fn give_up(&mut self) {
         for asking in self.asking.iter().filter(|asking| asking.answer.is_empty()) {
-            self.fleet.note_expiry(self.checks[asking.places[0]].id.tag());
+            self.fleet.note_expiry(self.checks[asking.places[0]].id.tag(), self.began);
         }
         for check in self.checks.iter_mut() {
             check.verdict = match check.verdict {

@@ -114,6 +114,15 @@ impl Fleet {
         if checks.iter().any(Check::refuses) {
             return true;
         }
+        if let Some(nth) = checks.iter().position(|check| check.verdict == Verdict::Unsure)
+            && before[nth] == Verdict::Open
+            && let Some(view) = locked.shard(nth).get(checks[nth].id)
+        {
+            view.join_queue(checks[nth].gauge(gauges), &mut checks[nth], now);
+            if checks[nth].refuses() {
+                return true;
+            }
+        }
         let all_fit = !checks.iter().any(Check::is_undecided);
         for (nth, (check, before)) in checks.iter_mut().zip(before).enumerate() {
             let was_asked = matches!(before, Verdict::Asked | Verdict::Overdue);

@@ -155,7 +155,7 @@ impl Engine {
 
     fn adjust(&self, gauge: &Gauge, id: BucketId, change: Settlement, now: Micros) {
         match &self.backend {
-            Backend::Memory(store) => store.adjust(id, &gauge.owned_meter(), change, now),
+            Backend::Memory(store) => store.adjust(id, &gauge.meter, change, now),
             Backend::Fleet(fleet) => fleet.adjust(id, &gauge.meter, change, now),
         }
     }
@@ -174,7 +174,7 @@ impl Engine {
             let reset = reset && gauge.meter.kind != Kind::Concurrent;
             match &self.backend {
                 Backend::Memory(store) => {
-                    store.inspect(&gauge.owned_meter(), check, reset, self.clock.now());
+                    store.inspect(&gauge.meter, check, reset, self.clock.now());
                 }
                 Backend::Fleet(fleet) => call::inspect(fleet, &gauge.meter, check, reset).await?,
             }

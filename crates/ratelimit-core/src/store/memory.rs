@@ -5,8 +5,9 @@ use std::{fmt, sync::Arc};
 use smallvec::SmallVec;
 
 use super::{
-    Answer, Batch, BoxFuture, BucketId, Counter, Kind, Meter, Micros, Reply, Settlement, Standing,
-    Store, StoreError, Tag, memory_shard::Shard,
+    Answer, Batch, BoxFuture, BucketId, Kind, Meter, Micros, Reply, Settlement, Standing, Store,
+    StoreError, Tag,
+    memory_shard::{Caller, Shard},
 };
 use crate::{
     Clock,
@@ -63,34 +64,22 @@ impl MemoryStore {
     /// Decides a request for the one limiter that owns the store: all checks or none.
     #[inline]
     pub(crate) fn decide(&self, gauges: &[Gauge], checks: &mut [Check], now: Micros) {
-        let read = |shard: &mut Shard, check: &mut Check| {
-            let gauge = check.gauge(gauges);
-            let counter = shard.read(check.id, &gauge.owned_meter(), check.cost, now);
-            if check.verdict == Verdict::Open {
-                check.judge(gauge, &counter);
-            }
-            counter
-        };
-        let take = |shard: &mut Shard, check: &mut Check, mut counter: Counter| {
-            if check.verdict == Verdict::Fits {
-                let meter = check.gauge(gauges).owned_meter();
-                shard.take(check.id, &meter, &mut counter, check.cost, 0);
-                check.charged(&meter, &counter);
-            }
-        };
-        if let [check] = checks {
-            let mut shard = self.table.lock(check.id);
-            let counter = read(&mut shard, check);
-            return take(&mut shard, check, counter);
+        match checks {
+            [only] => decide_one(&mut self.table.lock(only.id), gauges, only, true, now),
+            _ => self.decide_many(gauges, checks, now),
         }
+    }
+
+    fn decide_many(&self, gauges: &[Gauge], checks: &mut [Check], now: Micros) {
         let mut locked = self.table.lock_all(checks.iter().map(|check| check.id));
-        let mut counters = SmallVec::<[Counter; 4]>::new();
+        let (count, mut all_fit) = (checks.len(), true);
         for (nth, check) in checks.iter_mut().enumerate() {
-            counters.push(read(locked.shard(nth), check));
+            decide_one(locked.shard(nth), gauges, check, all_fit && nth + 1 == count, now);
+            all_fit &= !check.refuses();
         }
-        if !checks.iter().any(Check::refuses) {
-            for (nth, check) in checks.iter_mut().enumerate() {
-                take(locked.shard(nth), check, counters[nth]);
+        for (nth, check) in checks.iter_mut().enumerate() {
+            if all_fit && check.verdict == Verdict::Fits {
+                decide_one(locked.shard(nth), gauges, check, true, now);
             }
         }
     }
@@ -99,31 +88,32 @@ impl MemoryStore {
     pub(crate) fn inspect(&self, meter: &Meter, check: &mut Check, reset: bool, now: Micros) {
         let mut shard = self.table.lock(check.id);
         if reset {
-            shard.reset(check.id, meter, now);
+            shard.reset(check.id, meter, Caller::owner(now));
         }
-        check.observe(meter, &shard.read(check.id, meter, 0.0, now));
+        check.observe(meter, &shard.visit(check.id, meter, 0.0, Caller::owner(now), |_| false));
     }
 
     /// Applies the owning limiter's refund or late charge. For slots, the amount is a difference.
     pub(crate) fn adjust(&self, id: BucketId, meter: &Meter, change: Settlement, now: Micros) {
         let mut shard = self.table.lock(id);
         if meter.kind == Kind::Concurrent {
-            shard.take(id, meter, &mut Counter { at: now, ..Counter::default() }, change.amount, 0);
+            shard.take_from_list(id, meter, change.amount, Caller::owner(now));
         } else {
-            shard.settle(id, meter, change, now, 0);
+            shard.settle(id, meter, change, Caller::owner(now));
         }
     }
 
     /// Carries out a batch as the Redis script does, at the time `now`.
     pub fn execute_at(&self, batch: &Batch, now: Micros) -> Reply {
         let Batch { instance, entries, asks } = batch;
+        let caller = Caller { instance: *instance, now };
         let mut locked = self.table.lock_all(entries.iter().map(|entry| entry.id));
         for (nth, entry) in entries.iter().enumerate() {
             if entry.reset {
-                locked.shard(nth).reset(entry.id, &entry.meter, now);
+                locked.shard(nth).reset(entry.id, &entry.meter, caller);
             }
             for settlement in &entry.settlements {
-                locked.shard(nth).settle(entry.id, &entry.meter, *settlement, now, *instance);
+                locked.shard(nth).settle(entry.id, &entry.meter, *settlement, caller);
             }
         }
 
@@ -135,31 +125,52 @@ impl MemoryStore {
             for claim in ask {
                 let nth = usize::from(claim.entry);
                 let Some(entry) = entries.get(nth) else { continue };
-                let counter = locked.shard(nth).read(entry.id, &entry.meter, claim.cost, now);
+                let counter =
+                    locked.shard(nth).visit(entry.id, &entry.meter, claim.cost, caller, |_| false);
                 let used_before = entry.meter.used(&counter);
                 if entry.meter.fits(used_before, claim.cost) {
-                    fitting.push((nth, entry, counter, claim.cost));
+                    fitting.push((nth, entry, claim.cost));
                 } else {
                     is_granted &= claim.shadow;
                 }
                 largest_cost[nth] = largest_cost[nth].max(claim.cost);
                 reply.answers.push(Answer { used_before });
             }
-            for (nth, entry, mut counter, cost) in fitting.into_iter().filter(|_| is_granted) {
-                locked.shard(nth).take(entry.id, &entry.meter, &mut counter, cost, *instance);
+            for (nth, entry, cost) in fitting.into_iter().filter(|_| is_granted) {
+                locked.shard(nth).visit(entry.id, &entry.meter, cost, caller, |_| true);
             }
         }
 
         for (nth, entry) in entries.iter().enumerate() {
             let (shard, meter) = (locked.shard(nth), &entry.meter);
-            let mut counter = shard.read(entry.id, meter, largest_cost[nth], now);
+            let mut counter = shard.visit(entry.id, meter, largest_cost[nth], caller, |_| false);
             let prepaid = (meter.size - meter.used(&counter)).floor().min(entry.prepay).max(0.0);
             if prepaid > 0.0 {
-                shard.take(entry.id, meter, &mut counter, prepaid, *instance);
+                counter = shard.visit(entry.id, meter, prepaid, caller, |_| true);
             }
             reply.standings.push(Standing { counter, prepaid });
         }
         reply
+    }
+}
+
+/// Judges one check, and charges it if it fits and `may_take`.
+#[inline(always)]
+fn decide_one(shard: &mut Shard, gauges: &[Gauge], check: &mut Check, may_take: bool, now: Micros) {
+    let (gauge, cost) = (check.gauge(gauges), check.cost);
+    let meter = &gauge.meter;
+    // A shadow limit that could never hold the request has been judged already.
+    let is_open = !check.is_over_limit();
+    let mut fits = false;
+    let counter = shard.visit(check.id, meter, cost, Caller::owner(now), |counter| {
+        fits = is_open && meter.fits(meter.used(counter), cost);
+        fits && may_take
+    });
+    check.observe(meter, &counter);
+    if fits {
+        check.verdict = if may_take { Verdict::Charged } else { Verdict::Fits };
+    } else {
+        check.refuse(gauge, meter.wait(&counter, cost));
     }
 }
 

@@ -21,7 +21,7 @@ struct Standing {
 }
 
 impl Standing {
-    #[inline]
+    #[inline(always)]
     fn new(meter: &Meter, used: f64, life: Micros) -> Self {
         let is_spent = used + 1.0 > meter.size || meter.kind == Kind::Penalty;
         let fill = if is_spent { u8::MAX } else { (used * 254.0 / meter.size) as u8 };
@@ -49,7 +49,7 @@ struct Counted {
 }
 
 impl Counted {
-    #[inline]
+    #[inline(always)]
     fn new(id: BucketId, meter: &Meter, counter: Counter, now: Micros) -> Self {
         let life = meter.time_to_idle(&counter);
         let standing = Standing::new(meter, meter.used(&counter), life);
@@ -88,6 +88,27 @@ impl Resident for Listed {
     }
 }
 
+/// Who works on a bucket, and when.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Caller {
+    pub(super) instance: u32,
+    pub(super) now: Micros,
+}
+
+impl Caller {
+    /// The one limiter that a store of its own has.
+    #[inline]
+    pub(super) fn owner(now: Micros) -> Self {
+        Self { instance: 0, now }
+    }
+
+    /// The owner's slots end with the store, so they need no lease that runs out.
+    fn leased(self, meter: &Meter) -> Meter {
+        let is_endless = self.instance == 0 && meter.kind == Kind::Concurrent;
+        Meter { period: if is_endless { 1 << 52 } else { meter.period }, ..*meter }
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Shard {
     counters: Slots<Counted>,
@@ -103,52 +124,65 @@ impl Shard {
         self.counters.len() + self.lists.len()
     }
 
-    /// The bucket as it stands at `now`, for a request that wants `cost`.
-    #[inline]
-    pub(super) fn read(&mut self, id: BucketId, meter: &Meter, cost: f64, now: Micros) -> Counter {
+    /// The bucket as it stands at `now`, after charging `cost` if `takes` says so on seeing it.
+    #[inline(always)]
+    pub(super) fn visit(
+        &mut self,
+        id: BucketId,
+        meter: &Meter,
+        cost: f64,
+        caller: Caller,
+        takes: impl FnOnce(&Counter) -> bool,
+    ) -> Counter {
+        let now = caller.now;
         if meter.is_list() {
-            return self.read_list(id, meter, cost, now);
+            let mut summary = self.read_list(id, meter, cost, caller);
+            if takes(&summary) && cost != 0.0 {
+                self.take_from_list(id, meter, cost, caller);
+                summary.used += cost;
+            }
+            return summary;
         }
-        let Some(bucket) = self.counters.get(id).filter(|bucket| bucket.counter.at > 0) else {
-            return meter.advanced(Counter { at: now, ..Counter::default() }, now);
-        };
-        let counter = meter.advanced(bucket.counter, now);
-        if meter.is_outdated(&bucket.counter, now) {
-            *bucket = Counted::new(id, meter, counter, now);
+        let bucket = self.counters.get(id);
+        let stored = bucket.as_ref().map(|bucket| bucket.counter).filter(|counter| counter.at > 0);
+        let mut counter =
+            meter.advanced(stored.unwrap_or(Counter { at: now, ..Counter::default() }), now);
+        let used = meter.used(&counter);
+        let is_taken = takes(&counter) && cost > 0.0 && used.is_finite();
+        if is_taken {
+            meter.take(&mut counter, cost);
         }
-        if !meter.fits(meter.used(&counter), cost) {
-            bucket.standing.was_refused = true;
+        let is_changed = is_taken || stored.is_some_and(|stored| meter.is_outdated(&stored, now));
+        match bucket {
+            Some(bucket) if is_changed => *bucket = Counted::new(id, meter, counter, now),
+            Some(bucket) => bucket.standing.was_refused |= !meter.fits(used, cost),
+            None if is_changed => self.write(id, meter, counter, now),
+            None => {}
         }
         counter
     }
 
-    fn read_list(&mut self, id: BucketId, meter: &Meter, cost: f64, now: Micros) -> Counter {
+    #[inline(never)]
+    fn read_list(&mut self, id: BucketId, meter: &Meter, cost: f64, caller: Caller) -> Counter {
         let Some(bucket) = self.lists.get(id) else {
-            return List::default().summary(meter, cost, now);
+            return List::default().summary(meter, cost, caller.now);
         };
-        bucket.list.advance(meter, now);
+        bucket.list.advance(&caller.leased(meter), caller.now);
         bucket.standing.was_refused |= !meter.fits(bucket.list.total(), cost);
-        bucket.list.summary(meter, cost, now)
+        bucket.list.summary(meter, cost, caller.now)
     }
 
-    /// Charges `cost` to a bucket that [`read`](Self::read) just gave as `counter`.
-    #[inline]
-    pub(super) fn take(
+    #[inline(never)]
+    pub(super) fn take_from_list(
         &mut self,
         id: BucketId,
         meter: &Meter,
-        counter: &mut Counter,
         cost: f64,
-        owner: u32,
+        caller: Caller,
     ) {
-        let now = counter.at;
-        if meter.is_list() && cost != 0.0 {
-            self.change_list(id, meter, now, |list| list.take(meter, cost, now, owner));
-            counter.used += cost;
-        } else if cost > 0.0 && meter.used(counter).is_finite() {
-            meter.take(counter, cost);
-            self.write(id, meter, *counter, now);
-        }
+        self.change_list(id, meter, caller, |list| {
+            list.take(meter, cost, caller.now, caller.instance)
+        });
     }
 
     pub(super) fn settle(
@@ -156,13 +190,13 @@ impl Shard {
         id: BucketId,
         meter: &Meter,
         settlement: Settlement,
-        now: Micros,
-        owner: u32,
+        caller: Caller,
     ) {
+        let Caller { now, instance } = caller;
         if meter.is_list() {
-            return self.change_list(id, meter, now, |list| {
+            return self.change_list(id, meter, caller, |list| {
                 let amount = (meter.within_cap(settlement, list.total()) + 0.5).floor();
-                list.settle(meter, amount, settlement.dated.min(now), now, owner);
+                list.settle(meter, amount, settlement.dated.min(now), now, instance);
             });
         }
         let mut counter = self.counters.get(id).map_or_else(Counter::default, |it| it.counter);
@@ -176,15 +210,15 @@ impl Shard {
         self.write(id, meter, counter, now);
     }
 
-    pub(super) fn reset(&mut self, id: BucketId, meter: &Meter, now: Micros) {
+    pub(super) fn reset(&mut self, id: BucketId, meter: &Meter, caller: Caller) {
         if meter.is_list() {
-            self.change_list(id, meter, now, |list| *list = List::default());
+            self.change_list(id, meter, caller, |list| *list = List::default());
         } else if let Some(bucket) = self.counters.get(id) {
-            *bucket = Counted::new(id, meter, Counter::default(), now);
+            *bucket = Counted::new(id, meter, Counter::default(), caller.now);
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn write(&mut self, id: BucketId, meter: &Meter, counter: Counter, now: Micros) {
         let bucket = Counted::new(id, meter, counter, now);
         match self.counters.get(id) {
@@ -197,9 +231,10 @@ impl Shard {
         &mut self,
         id: BucketId,
         meter: &Meter,
-        now: Micros,
+        caller: Caller,
         change: impl FnOnce(&mut List),
     ) {
+        let (meter, now) = (&caller.leased(meter), caller.now);
         let mut list =
             self.lists.get(id).map(|it| std::mem::take(&mut it.list)).unwrap_or_default();
         list.advance(meter, now);

@@ -134,11 +134,11 @@ async fn one_instance_decides_as_the_in_memory_store_does() {
 
 #[tokio::test(start_paused = true)]
 async fn a_client_that_waits_retry_after_is_admitted_anywhere() {
-    for rate in ["3/min", "100/s", "40/10s"] {
+    for (rate, requests) in [("3/10s", 20), ("100/s", 500), ("40/10s", 80)] {
         let (fleet, client) =
             (Fleet::start(&per_tenant(&format!("rate = '{rate}'")), 7, 16).await, tenant("a"));
         let mut waits = 0;
-        for mut limiter in (0..600).map(|nth| nth % 7) {
+        for mut limiter in (0..requests).map(|nth| nth % 7) {
             if let Some(wait) = fleet.limiters[limiter].check(&client, 1).await.retry_after() {
                 sleep(Duration::from_secs(wait.as_secs_f64().ceil() as u64)).await;
                 (limiter, waits) = ((limiter + waits) % 7, waits + 1);

@@ -6,7 +6,7 @@ use crate::{
     clock::{MILLISECOND, Micros, SECOND},
     engine::credit::FleetSize,
     gauge::{Check, Gauge, Verdict},
-    store::Kind,
+    store::{Counter, Kind},
 };
 
 /// How long a view refuses by itself: another instance may have refunded or reset the bucket.
@@ -15,6 +15,8 @@ const REFUSAL_LASTS: Micros = SECOND;
 const SLOT_HOLD: Micros = 2 * MILLISECOND;
 /// So many refusals between two replies make a flood.
 const FLOOD: u32 = 8;
+/// Some of the requests ahead in the queue may be refused by other limits.
+const SPARE_ASKS: f64 = 32.0;
 
 impl View {
     #[inline]
@@ -75,6 +77,23 @@ impl View {
         }
         (meter.kind == Kind::Penalty && fits_on_credit && age > REFUSAL_LASTS)
             .then_some(Due::Within(URGENT_DELAY))
+    }
+
+    /// Counts a request that goes to ask the store about this bucket first, or refuses it if those
+    /// ahead of it want more than even a full bucket has. So a flood cannot fill the queue.
+    pub(in crate::engine) fn join_queue(&mut self, gauge: &Gauge, check: &mut Check, now: Micros) {
+        let (ahead, since) = match self.asked {
+            (_, since) if now.abs_diff(since) > REFUSAL_LASTS => (0.0, now),
+            asked => asked,
+        };
+        let most = self.meter.size + self.meter.rate * now.abs_diff(since) as f64;
+        if ahead > most + SPARE_ASKS && self.meter.kind != Kind::Penalty && !gauge.shadow {
+            let full = Counter { used: self.meter.size, aux: self.meter.extra, at: check.at };
+            check.refuse(gauge, self.meter.wait(&full, check.cost).clamp(1, REFUSAL_LASTS));
+            (check.used, check.decided_by) = (self.meter.size, DecidedBy::View);
+        } else {
+            self.asked = (ahead + check.cost, since);
+        }
     }
 
     /// How much longer the store's last refusal stands for `cost`.

@@ -77,6 +77,8 @@ pub(super) struct View {
     pub(super) dated: Micros,
     /// Admitted here and sent, with no reply yet.
     pub(super) in_flight: f64,
+    /// What requests have gone to ask for since the last call ended, and when the first went.
+    asked: (f64, Micros),
     pub(super) extras: Option<Box<Extras>>,
 }
 
@@ -95,6 +97,7 @@ impl View {
             unsettled: 0.0,
             dated: 0,
             in_flight: 0.0,
+            asked: (0.0, 0),
             extras: None,
         }
     }

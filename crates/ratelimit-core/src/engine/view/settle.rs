@@ -115,7 +115,7 @@ impl View {
         sent_at: Micros,
         now: Micros,
     ) {
-        self.in_flight = (self.in_flight - entry.charges()).max(0.0);
+        self.end_call(entry);
         let is_overtaken = self.heard_at > sent_at && self.heard_at - sent_at < SECOND;
         if is_overtaken || entry.meter != self.meter {
             return;
@@ -144,9 +144,14 @@ impl View {
         }
     }
 
+    fn end_call(&mut self, entry: &Entry) {
+        self.in_flight = (self.in_flight - entry.charges()).max(0.0);
+        self.asked = (0.0, 0);
+    }
+
     /// Takes back what `entry` carried, after its call failed. What may have arrived is not owed.
     pub(in crate::engine) fn lose(&mut self, entry: &Entry, in_doubt: bool) {
-        self.in_flight = (self.in_flight - entry.charges()).max(0.0);
+        self.end_call(entry);
         if self.meter.kind == Kind::Concurrent {
             self.extras().must_restate = true;
         } else if !in_doubt {

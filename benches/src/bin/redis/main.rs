@@ -1,0 +1,305 @@
+//! `Limiter::check` on real Redis, on one core, beside the other ways to do it.
+
+mod peers;
+mod workload;
+
+use std::{pin::Pin, rc::Rc};
+
+use anyhow::{Result, ensure};
+use peers::Textbook;
+use ratelimit_benches::{
+    Samples,
+    Target::{self, AtLeast, AtMost},
+    load::Spread,
+    rounds, section, wanted,
+};
+use ratelimit_testbed::fixture::Redis;
+use workload::{Ours, Pace, Rates, Spell, Workload, drive, total};
+
+const SECONDS: f64 = 2.0;
+/// Limits that even traffic stays within, at up to five million checks a second.
+const USUAL: Rates = [100, 20_000, 10_000_000];
+/// Limits that the hottest key of skewed traffic stays within, so that no check is a cheap refusal.
+const ROOMY: Rates = [500_000, 1_000_000, 10_000_000];
+
+type Contender<'a> = Box<dyn Fn() -> Pin<Box<dyn Future<Output = Result<Spell>> + 'a>> + 'a>;
+
+/// `$subject.check(..)` under a load.
+macro_rules! contender {
+    ($redis:expr, $workload:expr, $pace:expr, $seconds:expr, $subject:expr, $check:expr) => {{
+        let (redis, workload, subject, pace) = ($redis, $workload, Rc::clone(&$subject), $pace);
+        let contender: Contender<'_> = Box::new(move || {
+            let subject = Rc::clone(&subject);
+            let check =
+                async move |workload: &Workload, pick| $check(&subject, workload, pick).await;
+            Box::pin(drive(redis, workload, pace, $seconds, check))
+        });
+        contender
+    }};
+}
+
+/// Each contender's spells, taken in turns after one to warm up.
+async fn race(contenders: &[&Contender<'_>]) -> Result<Vec<Vec<Spell>>> {
+    let mut spells: Vec<Vec<Spell>> = contenders.iter().map(|_| Vec::new()).collect();
+    for round in 0..=rounds() {
+        for (contender, spells) in contenders.iter().zip(&mut spells) {
+            spells.extend(Some(contender().await?).filter(|_| round > 0));
+        }
+    }
+    Ok(spells)
+}
+
+fn each(spells: &[Spell], figure: impl Fn(&Spell) -> f64) -> Samples {
+    Samples(spells.iter().map(figure).collect())
+}
+
+/// A figure says nothing unless the checks behind it were really decided, and admitted.
+fn ensure_honest(ours: &Ours, spells: &[Spell]) -> Result<()> {
+    let (checks, admitted) =
+        spells.iter().fold((0.0, 0.0), |(c, a), it| (c + it.checks, a + it.admitted));
+    ensure!(admitted >= checks * 0.999, "only {admitted} of {checks} checks were admitted");
+    ensure!(
+        ours.degraded.get() as f64 <= checks * 0.01,
+        "{} checks were degraded",
+        ours.degraded.get()
+    );
+    Ok(())
+}
+
+async fn beside_peers(spread: Spread, rates: Rates) -> Result<()> {
+    let (redis, workload) = (&Redis::standalone().await?, &Workload::new(100_000, spread));
+    let ours = Ours::alone(redis, &Ours::policy(rates, false)).await?;
+    let textbook = Rc::new(Textbook::connect(&redis.url(), false, rates).await?);
+    let tier = Rc::new(peers::tier(&redis.url(), rates).await?);
+    let tier_check = async |tier: &tower_rate_tier::RateTier, workload: &Workload, pick| {
+        tier.check(workload.subject(pick).0, "all", 1).await.expect("Redis answers").is_ok()
+    };
+    #[cfg_attr(not(feature = "limitador"), expect(unused_mut))]
+    let mut field = vec![
+        ("ours", contender!(redis, workload, Pace::Flat, SECONDS, ours, Ours::check)),
+        (
+            "textbook script",
+            contender!(redis, workload, Pace::Flat, SECONDS, textbook, Textbook::check),
+        ),
+        (
+            "tower-rate-tier, one limit",
+            contender!(redis, workload, Pace::Flat, SECONDS, tier, tier_check),
+        ),
+    ];
+    #[cfg(feature = "limitador")]
+    for (name, is_cached) in [("limitador, async", false), ("limitador, cached", true)] {
+        let peer = Rc::new(peers::Limitador::connect(&redis.url(), is_cached, rates).await?);
+        field.push((
+            name,
+            contender!(redis, workload, Pace::Flat, SECONDS, peer, peers::Limitador::check),
+        ));
+    }
+    let spells = race(&field.iter().map(|(_, contender)| contender).collect::<Vec<_>>()).await?;
+    ensure_honest(&ours, &spells[0])?;
+    let (work, rate) = (
+        format!("Three limits, 100000 keys, {spread:?}"),
+        each(&spells[0], Spell::thousands_a_second),
+    );
+    rate.print(&work, "k/s", AtLeast(1000.0));
+    for ((name, _), spells) in field.iter().zip(&spells).skip(1) {
+        rate.print_rate(
+            &work,
+            "k/s",
+            (name, &each(spells, Spell::thousands_a_second)),
+            AtLeast(20.0),
+        );
+    }
+    Ok(())
+}
+
+async fn exact() -> Result<()> {
+    let (redis, workload) = (&Redis::standalone().await?, &Workload::new(100_000, Spread::Uniform));
+    let ours = Ours::alone(redis, &Ours::policy(USUAL, true)).await?;
+    let textbook = Rc::new(Textbook::connect(&redis.url(), false, USUAL).await?);
+    let spells = race(&[
+        &contender!(redis, workload, Pace::Flat, SECONDS, ours, Ours::check),
+        &contender!(redis, workload, Pace::Flat, SECONDS, textbook, Textbook::check),
+    ])
+    .await?;
+    ensure_honest(&ours, &spells[0])?;
+    let [rate, theirs] = [0, 1].map(|nth| each(&spells[nth], Spell::thousands_a_second));
+    rate.print_rate(
+        "Three limits, `exact = true`",
+        "k/s",
+        ("textbook script", &theirs),
+        AtLeast(2.0),
+    );
+    let half = Pace::PerSecond(rate.median() * 1e3 / 2.0);
+    let spells = race(&[&contender!(redis, workload, half, SECONDS, ours, Ours::check)]).await?;
+    each(&spells[0], |it| it.latencies.quantile(0.99)).print(
+        "p99 of a check that waits, at half that rate",
+        "ms",
+        AtMost(5.0),
+    );
+    Ok(())
+}
+
+async fn cluster_cpu(subjects: usize, rates: Rates, target: f64) -> Result<()> {
+    let (redis, workload) = (&Redis::cluster(3).await?, &Workload::new(subjects, Spread::Uniform));
+    let ours = Ours::alone(redis, &Ours::policy(rates, false)).await?;
+    let textbook = Rc::new(Textbook::connect(&redis.url(), true, rates).await?);
+    let spells = race(&[
+        &contender!(redis, workload, Pace::Flat, SECONDS, ours, Ours::check),
+        &contender!(redis, workload, Pace::Flat, SECONDS, textbook, Textbook::check),
+    ])
+    .await?;
+    ensure_honest(&ours, &spells[0])?;
+    let work = format!("Three shards, {subjects} keys");
+    let [rate, theirs] = [0, 1].map(|nth| each(&spells[nth], Spell::thousands_a_second));
+    rate.print_rate(&work, "k/s", ("textbook script", &theirs), Target::None);
+    let [cpu, theirs] = [0, 1].map(|nth| each(&spells[nth], Spell::redis_micros_each));
+    cpu.print_cost(
+        &format!("{work}: Redis CPU a check"),
+        "µs",
+        ("textbook script", &theirs),
+        AtLeast(target),
+    );
+    Ok(())
+}
+
+async fn any_of(fleet: &[Ours], workload: &Workload, pick: usize) -> bool {
+    fleet[rand::random_range(..fleet.len())].check(workload, pick).await
+}
+
+async fn thirty() -> Result<()> {
+    let (redis, workload) = (&Redis::cluster(3).await?, &Workload::new(2_000, Spread::Uniform));
+    let fleet = Rc::new(Ours::fleet(redis, &Ours::policy(USUAL, false), 30).await?);
+    let textbook = Rc::new(Textbook::connect(&redis.url(), true, USUAL).await?);
+    let pace = Pace::PerSecond(20_000.0);
+    // Until each instance has met each key.
+    contender!(redis, workload, pace, 15.0, fleet, any_of)().await?;
+    let (mut waits, mut cpu, mut theirs, mut admitted) =
+        <(Samples, Samples, Samples, Samples)>::default();
+    for _ in 0..rounds() {
+        fleet.iter().for_each(|ours| ours.waited.set(0));
+        let spell = contender!(redis, workload, pace, 5.0, fleet, any_of)().await?;
+        waits.push(
+            fleet.iter().map(|ours| ours.waited.get()).sum::<u64>() as f64 * 100.0 / spell.checks,
+        );
+        admitted.push(spell.admitted * 100.0 / spell.checks);
+        cpu.push(spell.redis_micros_each());
+        theirs.push(
+            contender!(redis, workload, pace, 2.0, textbook, Textbook::check)()
+                .await?
+                .redis_micros_each(),
+        );
+    }
+    let work = "Thirty limiters, 2000 keys at 10/s of 100/s";
+    waits.print(&format!("{work}: checks that wait"), "%", AtMost(5.0));
+    admitted.print(&format!("{work}: admitted"), "%", AtLeast(100.0));
+    cpu.print_cost(
+        &format!("{work}: Redis CPU a check"),
+        "µs",
+        ("textbook script", &theirs),
+        AtLeast(3.0),
+    );
+    Ok(())
+}
+
+/// How often the bucket script has run: it calls `MGET` once.
+async fn store_calls(redis: &Redis) -> Result<f64> {
+    let mut calls = 0.0;
+    for node in redis.nodes() {
+        let stats: String = node.run("INFO commandstats").await?;
+        let count =
+            stats.split("cmdstat_mget:calls=").nth(1).and_then(|rest| rest.split(',').next());
+        calls += count.unwrap_or("0").parse::<f64>()?;
+    }
+    Ok(calls)
+}
+
+async fn flood(instances: u32, limit: u32) -> Result<()> {
+    let (redis, workload) = (&Redis::cluster(3).await?, &Workload::new(1, Spread::Uniform));
+    let policy = format!(
+        "[identity]\ntenant = 'code'\n[[limit]]\nname = 't'\nper = ['tenant']\nrate = '{limit}/s'"
+    );
+    let fleet = Rc::new(Ours::fleet(redis, &policy, instances).await?);
+    let (mut served, mut each_call) = <(Samples, Samples)>::default();
+    for _ in 0..rounds() {
+        let before = store_calls(redis).await?;
+        let spell = contender!(
+            redis,
+            workload,
+            Pace::PerSecond(f64::from(limit) * 100.0),
+            4.0,
+            fleet,
+            any_of
+        )()
+        .await?;
+        served.push(spell.admitted * 100.0 / (f64::from(limit) * (1.0 + spell.seconds)));
+        each_call.push(spell.checks / (store_calls(redis).await? - before));
+    }
+    let work = format!("A tenant at 100 times its {limit}/s, {instances} instances");
+    served.print(&format!("{work}: gets of its limit"), "%", AtLeast(95.0));
+    each_call.print(&format!("{work}: requests a store call"), "", AtLeast(100.0));
+    Ok(())
+}
+
+async fn bytes(redis: &Redis, shape: &str) -> Result<()> {
+    let workload = Workload::new(100_000, Spread::Uniform);
+    let ours =
+        Ours::alone(redis, "[[limit]]\nname = 'key'\nper = ['api_key']\nrate = '10/hour'").await?;
+    let before = total(redis, "used_memory").await?;
+    for picks in (0..100_000).collect::<Vec<_>>().chunks(200) {
+        futures_util::future::join_all(picks.iter().map(|pick| ours.check(&workload, *pick))).await;
+    }
+    // Redis frees its smaller tables in the background.
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    let each = (total(redis, "used_memory").await? - before) / 100_000.0;
+    Samples(vec![each]).print(
+        &format!("Redis memory a live bucket, {shape}"),
+        "bytes",
+        AtMost(160.0),
+    );
+    Ok(())
+}
+
+async fn algorithms() -> Result<()> {
+    let (redis, workload) = (&Redis::standalone().await?, &Workload::new(100_000, Spread::Uniform));
+    for (name, fields) in ratelimit_benches::load::ALGORITHMS {
+        let ours =
+            Ours::alone(redis, &format!("[[limit]]\nname = 'key'\nper = ['api_key']\n{fields}"))
+                .await?;
+        let spells =
+            race(&[&contender!(redis, workload, Pace::Flat, 0.5, ours, Ours::check)]).await?;
+        each(&spells[0], Spell::thousands_a_second).print(
+            &format!("{name}, 100000 keys"),
+            "k/s",
+            Target::None,
+        );
+        ours.limiter.shutdown().await;
+    }
+    Ok(())
+}
+
+async fn run() -> Result<()> {
+    section("On Redis");
+    macro_rules! parts {
+        ($($name:literal => $part:expr,)*) => { $(if wanted($name) { $part.await?; })* };
+    }
+    parts! {
+        "uniform" => beside_peers(Spread::Uniform, USUAL),
+        "zipf" => beside_peers(Spread::Zipf, ROOMY),
+        "exact" => exact(),
+        "cluster" => cluster_cpu(100_000, USUAL, 5.0),
+        "hot" => cluster_cpu(100, ROOMY, 50.0),
+        "thirty" => thirty(),
+        "flood" => flood(1, 100),
+        "flood" => flood(4, 100),
+        "flood" => flood(30, 1000),
+        "bytes" => bytes(&Redis::standalone().await?, "standalone"),
+        "bytes" => bytes(&Redis::cluster(3).await?, "cluster"),
+        "algorithms" => algorithms(),
+    }
+    Ok(())
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    tokio::task::LocalSet::new().run_until(run()).await
+}

@@ -1,0 +1,104 @@
+//! The other ways to limit on Redis, each set up as well as its documentation allows.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use fred::prelude::*;
+
+use crate::workload::{Rates, Workload};
+
+/// The script that most articles give: one call a check, a hash for each token bucket.
+const TEXTBOOK: &str = "
+local time = redis.call('TIME')
+local now = time[1] * 1000 + time[2] / 1000
+local left = {}
+for i, key in ipairs(KEYS) do
+  local rate = tonumber(ARGV[i])
+  local state = redis.call('HMGET', key, 'tokens', 'at')
+  left[i] = math.min(rate, (tonumber(state[1]) or rate) + (now - (tonumber(state[2]) or now)) * rate / 1000)
+  if left[i] < 1 then return 0 end
+end
+for i, key in ipairs(KEYS) do
+  redis.call('HSET', key, 'tokens', left[i] - 1, 'at', now)
+  redis.call('PEXPIRE', key, 1000)
+end
+return 1
+";
+
+pub struct Textbook {
+    client: Client,
+    script: String,
+    rates: Rates,
+    is_cluster: bool,
+}
+
+impl Textbook {
+    pub async fn connect(url: &str, is_cluster: bool, rates: Rates) -> Result<Self> {
+        let config =
+            if is_cluster { Config::from_url_clustered(url) } else { Config::from_url(url) };
+        let mut builder = Builder::from_config(config?);
+        let client = builder.with_connection_config(|it| it.tcp.nodelay = Some(true)).build()?;
+        client.init().await?;
+        let script = match is_cluster {
+            true => client.script_load_cluster(TEXTBOOK).await?,
+            false => client.script_load(TEXTBOOK).await?,
+        };
+        Ok(Self { client, script, rates, is_cluster })
+    }
+
+    /// A cluster cannot hold a true global bucket in one call, so there each tenant gets a copy.
+    /// That saves the textbook a call that it would really need.
+    pub async fn check(&self, workload: &Workload, pick: usize) -> bool {
+        let (key, tenant) = workload.subject(pick);
+        let global = if self.is_cluster { format!("{{{tenant}}}all") } else { "all".to_owned() };
+        let keys = vec![format!("{{{tenant}}}{key}"), format!("{{{tenant}}}"), global];
+        let reply = self.client.evalsha::<i64, _, _, _>(&*self.script, keys, self.rates.to_vec());
+        reply.await.expect("Redis answers") == 1
+    }
+}
+
+/// tower-rate-tier decides one bucket a request, so it does a third of the others' work.
+pub async fn tier(url: &str, rates: Rates) -> Result<tower_rate_tier::RateTier> {
+    use tower_rate_tier::{Quota, RateTier, RedisStorage};
+    let connection = redis::Client::open(url)?.get_connection_manager().await?;
+    let storage = RedisStorage::new(connection).plain_user_ids().timeout(Duration::from_secs(5));
+    Ok(RateTier::builder()
+        .tier("all", Quota::per_second(rates[0]))
+        .storage(std::sync::Arc::new(storage))
+        .build())
+}
+
+#[cfg(feature = "limitador")]
+pub struct Limitador(limitador::AsyncRateLimiter, limitador::limit::Namespace);
+
+#[cfg(feature = "limitador")]
+impl Limitador {
+    pub async fn connect(url: &str, is_cached: bool, rates: Rates) -> Result<Self> {
+        use limitador::{
+            AsyncRateLimiter,
+            limit::Limit,
+            storage::redis::{AsyncRedisStorage, CachedRedisStorageBuilder},
+        };
+        let limiter = AsyncRateLimiter::new_with_storage(if is_cached {
+            let cached = CachedRedisStorageBuilder::new(url).max_cached_counters(250_000);
+            Box::new(cached.response_timeout(Duration::from_secs(5)).build().await?)
+        } else {
+            Box::new(AsyncRedisStorage::new(url).await?)
+        });
+        for (rate, variable) in rates.into_iter().zip([Some("key"), Some("tenant"), None]) {
+            let variables = variable.map(|name| name.try_into().expect("a plain name"));
+            let id = variable.unwrap_or("all");
+            limiter.add_limit(Limit::with_id(id, "api", rate.into(), 1, vec![], variables));
+        }
+        Ok(Self(limiter, "api".into()))
+    }
+
+    pub async fn check(&self, workload: &Workload, pick: usize) -> bool {
+        let (key, tenant) = workload.subject(pick);
+        let values = [("key", key), ("tenant", tenant)]
+            .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let context = std::collections::HashMap::from(values).into();
+        let result = self.0.check_rate_limited_and_update(&self.1, &context, 1, false).await;
+        !result.expect("Redis answers").limited
+    }
+}
