@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, path::PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use ratelimit_core::{Attribute, Limiter, Policy, policy::Match};
 
@@ -50,7 +50,7 @@ impl Check {
     pub(crate) fn run(&self) -> Result<String> {
         let policy = Policy::from_file(&self.file)?;
         if let Some(request) = &self.request {
-            return request.explain(policy);
+            return Ok(request.explain(policy).unwrap_or_else(|fault| usage(&fault.to_string())));
         }
         let mut text = format!("{} is valid.\n\n", self.file.display());
         if policy.limits().is_empty() {
@@ -86,7 +86,7 @@ fn list(text: &mut String, fate: &str, rules: &[Match]) -> std::fmt::Result {
 }
 
 impl Sample {
-    fn explain(&self, policy: Policy) -> Result<String> {
+    fn explain(&self, policy: Policy) -> Result<String, Fault> {
         let limiter = Limiter::builder(policy).telemetry(false).build();
         let current = limiter.current();
         let (policy, mut request) = (current.policy(), Description::default());
@@ -100,8 +100,9 @@ impl Sample {
             let Some((name, value)) = attribute.split_once('=') else {
                 usage("--attribute takes a name, = and a value, such as plan=pro");
             };
-            let is_known = Field::named(name, policy)?.is_some();
-            ensure!(is_known, "the policy has no attribute `{}`", name.escape_debug());
+            if Field::named(name, policy)?.is_none() {
+                usage(&format!("the policy has no attribute `{}`", name.escape_debug()));
+            }
             request.add(name, value, policy)?;
         }
         for (name, value) in [("method", &self.method), ("path", &self.path), ("ip", &self.ip)] {
@@ -117,7 +118,7 @@ impl Sample {
             Err(Fault::Rejected(why)) => {
                 Ok(format!("It is refused with {}. {why}\n", why.status()))
             }
-            Err(fault) => usage(&fault.to_string()),
+            Err(fault) => Err(fault),
         }
     }
 }

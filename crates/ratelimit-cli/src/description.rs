@@ -2,14 +2,12 @@
 //!
 //! The check API, Envoy's descriptors and the flags of `check` all speak this one vocabulary.
 
-use std::net::{IpAddr, SocketAddr};
-
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
 use ratelimit_core::{Attribute, Current, Identity, Policy, policy::Source};
 use smallvec::SmallVec;
 use tower_ratelimit::{Rejection, steps};
 
-use crate::target;
+use crate::reported;
 
 const MAX_FIELDS: usize = 64;
 
@@ -149,7 +147,7 @@ impl<'a> Description<'a> {
         for (field, value) in self.fields() {
             match field {
                 Field::Attribute(Attribute::Ip) => {
-                    peer = Some(address(value).ok_or(Fault::Address)?)
+                    peer = Some(reported::address(value).ok_or(Fault::Address)?)
                 }
                 Field::Attribute(Attribute::Method) => {
                     method = Some(Method::try_from(*value).or(Err(Fault::Method))?);
@@ -158,7 +156,7 @@ impl<'a> Description<'a> {
                 Field::Attribute(attribute) => {
                     identity.set(attribute, value.trim_ascii().as_bytes())
                 }
-                Field::Path => uri = Some(target::parse(value.as_bytes()).ok_or(Fault::Path)?),
+                Field::Path => uri = Some(reported::target(value.as_bytes()).ok_or(Fault::Path)?),
                 Field::Header(name) => {
                     let value = HeaderValue::from_bytes(value.as_bytes()).or(Err(Fault::Header))?;
                     headers.append(name, value);
@@ -185,10 +183,4 @@ impl<'a> Description<'a> {
         read.merge(&identity);
         Ok(read)
     }
-}
-
-/// An address, with or without a port.
-pub(crate) fn address(text: &str) -> Option<IpAddr> {
-    let text = text.trim_ascii();
-    text.parse().ok().or_else(|| text.parse().ok().map(|socket: SocketAddr| socket.ip()))
 }

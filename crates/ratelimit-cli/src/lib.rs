@@ -7,8 +7,7 @@
 //! | `ratelimit replay` | Runs an access log through a policy, and reports who would have been refused |
 
 #[cfg(feature = "commands")]
-#[doc(hidden)]
-pub mod access_log;
+mod access_log;
 #[cfg(feature = "commands")]
 mod check;
 #[cfg(feature = "commands")]
@@ -19,10 +18,10 @@ mod process;
 #[cfg(feature = "commands")]
 mod replay;
 #[cfg(feature = "commands")]
+mod reported;
+#[cfg(feature = "commands")]
 mod serve;
 pub mod server;
-#[cfg(feature = "commands")]
-mod target;
 
 #[cfg(feature = "commands")]
 pub use commands::run;

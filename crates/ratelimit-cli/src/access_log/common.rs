@@ -10,8 +10,8 @@ use http::HeaderName;
 use jiff::Timestamp;
 use memchr::{memchr, memchr_iter, memchr2, memrchr};
 
-use super::{Entry, Unreadable, header, method_and_uri, present, since_epoch};
-use crate::description::address;
+use super::{Entry, Unreadable, header, method_and_uri, present, since_epoch, status};
+use crate::reported::address;
 
 /// The quoted fields after the size. The third is in the format that nginx ships with.
 const TRAILING: [&str; 3] = ["referer", "user-agent", "x-forwarded-for"];
@@ -53,10 +53,8 @@ pub(super) fn parse(
     let protocol = memrchr(b' ', target).filter(|at| target[*at..].starts_with(b" HTTP/"));
     let (method, uri) = method_and_uri(method, &target[..protocol.unwrap_or(target.len())])?;
 
-    let (status, rest) = word(rest.trim_ascii_start());
-    let status =
-        str::from_utf8(status).ok().filter(|it| it.len() == 3).and_then(|it| it.parse().ok());
-    let status = status.ok_or(Unreadable::Status)?;
+    let (code, rest) = word(rest.trim_ascii_start());
+    let status = status(code)?;
 
     let (mut headers, mut rest) = (Vec::new(), word(rest).1);
     if wanted.iter().any(|name| TRAILING.contains(&name.as_str())) {
@@ -73,15 +71,18 @@ pub(super) fn parse(
 
 /// The address and the user. A virtual host, or the prefix of syslog or Docker, may come first.
 fn client(mut text: &[u8]) -> Option<(IpAddr, &[u8])> {
+    let mut is_first = true;
     while !text.is_empty() {
         let (first, rest) = word(text);
         let (ident, user) = word(rest);
-        if ident == b"-"
-            && let Some(ip) = str::from_utf8(first).ok().and_then(address)
+        let ip = |word| str::from_utf8(word).ok().and_then(address);
+        // Hardly any server asks identd, so a dash tells the client from an address in a prefix.
+        if (ident == b"-" || is_first && ip(ident).is_none())
+            && let Some(ip) = ip(first)
         {
             return Some((ip, user.trim_ascii()));
         }
-        text = rest;
+        (text, is_first) = (rest, false);
     }
     None
 }

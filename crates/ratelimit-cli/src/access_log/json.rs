@@ -9,8 +9,8 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{Entry, Unreadable, header, method_and_uri, plausible, present, since_epoch};
-use crate::description::address;
+use super::{Entry, Unreadable, header, method_and_uri, plausible, present, since_epoch, status};
+use crate::reported::address;
 
 pub(super) fn parse(line: &[u8], wanted: &[HeaderName]) -> Result<Entry, Unreadable> {
     let mut fields = Fields { wanted, ..Fields::default() };
@@ -31,7 +31,7 @@ pub(super) fn parse(line: &[u8], wanted: &[HeaderName]) -> Result<Entry, Unreada
         uri,
         headers: fields.headers,
         user: fields.user.and_then(|user| present(user.0.as_bytes()).map(Into::into)),
-        status: fields.status.ok_or(Unreadable::Status)?,
+        status: status(fields.status.map_or("", RawValue::get).trim_matches('"').as_bytes())?,
     })
 }
 
@@ -58,7 +58,7 @@ struct Fields<'a> {
     method: Option<Text<'a>>,
     uri: Option<Text<'a>>,
     user: Option<Text<'a>>,
-    status: Option<u16>,
+    status: Option<&'a RawValue>,
     headers: Vec<(HeaderName, http::HeaderValue)>,
 }
 

@@ -8,7 +8,7 @@ use std::{net::IpAddr, ops::Range, time::Duration};
 use http::{HeaderName, HeaderValue, Method, Uri};
 use jiff::Timestamp;
 
-use crate::target;
+use crate::reported;
 
 /// The formats, as a phrase.
 pub(crate) const FORMATS: &str =
@@ -19,27 +19,26 @@ const PLAUSIBLE_SECONDS: Range<u64> = 31_536_000..7_258_118_400;
 
 /// One logged request.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Entry {
+pub(crate) struct Entry {
     /// Since the Unix epoch.
-    pub time: Duration,
+    pub(crate) time: Duration,
     /// Where it came from.
-    pub peer: IpAddr,
+    pub(crate) peer: IpAddr,
     /// Its method.
-    pub method: Method,
+    pub(crate) method: Method,
     /// Its target.
-    pub uri: Uri,
+    pub(crate) uri: Uri,
     /// Those of its headers that are logged and wanted.
-    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
     /// The user that the server authenticated.
-    pub user: Option<Box<[u8]>>,
+    pub(crate) user: Option<Box<[u8]>>,
     /// The status of its response.
-    pub status: u16,
+    pub(crate) status: u16,
 }
 
 /// Why a line is not replayed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[expect(missing_docs, reason = "each message says it")]
-pub enum Unreadable {
+pub(crate) enum Unreadable {
     #[error("it is in no known format")]
     Format,
     #[error("its time cannot be read")]
@@ -48,7 +47,7 @@ pub enum Unreadable {
     Address,
     #[error("it has no valid method and path")]
     Request,
-    #[error("it has no status")]
+    #[error("its status cannot be read")]
     Status,
     #[error("it is over 1 MiB long")]
     TooLong,
@@ -56,19 +55,19 @@ pub enum Unreadable {
 
 /// Reads lines of any of the formats.
 #[derive(Debug, Default)]
-pub struct Parser {
+pub(crate) struct Parser {
     wanted: Vec<HeaderName>,
     last_time: common::LastTime,
 }
 
 impl Parser {
     /// A parser that keeps only the `wanted` headers.
-    pub fn new(wanted: Vec<HeaderName>) -> Self {
+    pub(crate) fn new(wanted: Vec<HeaderName>) -> Self {
         Self { wanted, ..Self::default() }
     }
 
     /// Reads one line, which has no line ending.
-    pub fn parse(&mut self, line: &[u8]) -> Result<Entry, Unreadable> {
+    pub(crate) fn parse(&mut self, line: &[u8]) -> Result<Entry, Unreadable> {
         match line.first() {
             Some(b'{') => json::parse(line, &self.wanted),
             _ => common::parse(line, &self.wanted, &mut self.last_time),
@@ -85,7 +84,13 @@ fn plausible(time: Option<Duration>) -> Result<Duration, Unreadable> {
 }
 
 fn method_and_uri(method: &[u8], uri: &[u8]) -> Result<(Method, Uri), Unreadable> {
-    Method::from_bytes(method).ok().zip(target::parse(uri)).ok_or(Unreadable::Request)
+    Method::from_bytes(method).ok().zip(reported::target(uri)).ok_or(Unreadable::Request)
+}
+
+fn status(text: &[u8]) -> Result<u16, Unreadable> {
+    // Caddy and Traefik log 0 for a request that got no response.
+    let digits = str::from_utf8(text).ok().filter(|it| it.len() == 3 || *it == "0");
+    digits.and_then(|digits| digits.parse().ok()).ok_or(Unreadable::Status)
 }
 
 /// A field that a server has logged as absent, or has blanked out, is no value.

@@ -31,6 +31,7 @@ fn every_format_gives_the_same_entry() {
     for line in [
         format!("203.0.113.7 - - {tail}"),
         format!(r#"203.0.113.7 - - {tail} "-" "agent \"quoted\" [1]" "-""#),
+        format!("203.0.113.7 ident - {tail}"),
         format!("shop.example:443 203.0.113.7 - - {tail}"),
         format!("10.0.0.1:443 203.0.113.7 - - {tail}"),
         format!("198.51.100.1, 203.0.113.7 - - {tail}"),

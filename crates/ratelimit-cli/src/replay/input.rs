@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use flate2::read::MultiGzDecoder;
 use http::HeaderName;
 use indicatif::{ProgressBar, ProgressStyle};
+use memchr::memchr2;
 use serde::Serialize;
 
 use crate::access_log::{Entry, Parser, Unreadable};
@@ -87,6 +88,7 @@ struct Log {
     reader: BufReader<Box<dyn Read + Send>>,
     line: Vec<u8>,
     number: u64,
+    ending: Option<u8>,
 }
 
 impl Log {
@@ -104,7 +106,7 @@ impl Log {
         let source: Box<dyn Read + Send> =
             if is_gzip { Box::new(MultiGzDecoder::new(source)) } else { Box::new(source) };
         let reader = BufReader::with_capacity(BUFFER_BYTES, source);
-        Ok(Self { name, reader, line: Vec::new(), number: 0 })
+        Ok(Self { name, reader, line: Vec::new(), number: 0, ending: None })
     }
 
     fn next(&mut self, parser: &mut Parser, skipped: &mut Skipped) -> Result<Option<Entry>> {
@@ -133,15 +135,26 @@ impl Log {
     }
 
     /// Whether there was another line. Of one that is too long, it keeps only enough to tell.
+    ///
+    /// A line ends at CR or LF, so CRLF leaves an empty one, which gets no number.
     fn read_line(&mut self) -> io::Result<bool> {
         self.line.clear();
-        self.number += 1;
-        let mut bounded = self.reader.by_ref().take(MAX_LINE_BYTES as u64 + 1);
-        let length = bounded.read_until(b'\n', &mut self.line)?;
-        if length > MAX_LINE_BYTES && !self.line.ends_with(b"\n") {
-            self.reader.skip_until(b'\n')?;
+        loop {
+            let buffer = self.reader.fill_buf()?;
+            let end = memchr2(b'\n', b'\r', buffer);
+            let length = end.unwrap_or(buffer.len());
+            self.line
+                .extend_from_slice(&buffer[..length.min(MAX_LINE_BYTES + 1 - self.line.len())]);
+            let ending = end.map(|end| buffer[end]);
+            self.reader.consume(length + usize::from(end.is_some()));
+            if end.is_some() || length == 0 {
+                let is_crlf =
+                    self.line.is_empty() && (self.ending, ending) == (Some(b'\r'), Some(b'\n'));
+                self.number += u64::from(!is_crlf);
+                self.ending = ending;
+                return Ok(end.is_some() || !self.line.is_empty());
+            }
         }
-        Ok(length > 0)
     }
 }
 

@@ -9,12 +9,13 @@ use axum::{
 };
 use http::{HeaderValue, StatusCode, header::CONTENT_TYPE};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use ratelimit_admin::Problem;
 use ratelimit_core::{Checking, Limiter, Outcome, Scope};
 use serde::{Deserialize, Deserializer, de};
 use smallvec::SmallVec;
 use tower_ratelimit::{RateLimitHeaders, Rejection};
 
-use super::Problem;
+use super::bad_request;
 use crate::description::{Description, Fault};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -30,11 +31,11 @@ pub(super) async fn answer(
             .is::<LengthLimitError>(
         ) {
             true => Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "The body is over 64 KiB."),
-            false => Problem::bad_request(format_args!("The body broke off: {error}.")),
+            false => bad_request(format_args!("The body broke off: {error}.")),
         })?;
     let decision = begin(&limiter, &body.to_bytes())?.decision().await;
     if *decision.outcome() == Outcome::NoClientAddress {
-        return Err(Problem::bad_request("A limit counts by address, so `identity` needs `ip`."));
+        return Err(bad_request("A limit counts by address, so `identity` needs `ip`."));
     }
     if let Some(rejection) = Rejection::of(&decision) {
         return Ok(rejection.into_response());
@@ -50,7 +51,7 @@ pub(super) async fn answer(
 fn begin(limiter: &Limiter, body: &[u8]) -> Result<Checking, Problem> {
     let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     let call: Call<'_> = serde_json::from_slice(json)
-        .map_err(|error| Problem::bad_request(format_args!("Bad body: {error}. Send {SHAPE}.")))?;
+        .map_err(|error| bad_request(format_args!("Bad body: {error}. Send {SHAPE}.")))?;
     let current = limiter.current();
     let identify = || -> Result<_, Fault> {
         let mut description = Description::default();
@@ -60,7 +61,7 @@ fn begin(limiter: &Limiter, body: &[u8]) -> Result<Checking, Problem> {
         }
         description.identify(&current)
     };
-    let identity = identify().map_err(Problem::bad_request)?;
+    let identity = identify().map_err(bad_request)?;
     Ok(current.begin(&identity, Scope { cost: call.cost, ..Scope::default() }))
 }
 

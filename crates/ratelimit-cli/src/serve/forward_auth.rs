@@ -7,11 +7,12 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, request::Parts};
+use ratelimit_admin::Problem;
 use ratelimit_core::{Attribute, Checking, Current, Limiter, Scope};
 use tower_ratelimit::{RateLimitHeaders, Rejection, steps};
 
-use super::Problem;
-use crate::target;
+use super::bad_request;
+use crate::reported;
 
 /// Caddy and Traefik send the first of each pair; many nginx configurations send the second.
 static URI: [HeaderName; 2] =
@@ -57,19 +58,17 @@ fn restore(head: &mut Parts, current: &Current) -> Result<(), Problem> {
     head.extensions.clear();
     if let Some(method) = forwarded(&head.headers, &METHOD)? {
         head.method = Method::from_bytes(method.as_bytes())
-            .map_err(|_| Problem::bad_request("The forwarded method is not valid."))?;
+            .map_err(|_| bad_request("The forwarded method is not valid."))?;
     }
     match forwarded(&head.headers, &URI)? {
         Some(uri) => {
-            head.uri = target::parse(uri.as_bytes()).ok_or_else(|| {
-                Problem::bad_request(
-                    "The forwarded URI must start with a slash, and be under 64 KiB.",
-                )
+            head.uri = reported::target(uri.as_bytes()).ok_or_else(|| {
+                bad_request("The forwarded URI must start with a slash, and be under 64 KiB.")
             })?;
         }
         None if current.uses(&Attribute::Route) => {
             let remedy = "The policy has routes, so the proxy must send X-Forwarded-Uri.";
-            return Err(Problem::bad_request(remedy));
+            return Err(bad_request(remedy));
         }
         None => {}
     }
@@ -88,9 +87,7 @@ fn forwarded<'a>(
         return Ok(first);
     }
     let [one, other] = names;
-    Err(Problem::bad_request(format_args!(
-        "`{one}` and `{other}` must have one value between them."
-    )))
+    Err(bad_request(format_args!("`{one}` and `{other}` must have one value between them.")))
 }
 
 /// Counting the call instead would put all of the proxy's clients in one bucket, on no route.

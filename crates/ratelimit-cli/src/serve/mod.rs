@@ -3,7 +3,6 @@
 mod check_api;
 mod envoy;
 mod forward_auth;
-mod problem;
 
 use anyhow::Result;
 use axum::{
@@ -12,9 +11,9 @@ use axum::{
 };
 use clap::Args;
 use http::StatusCode;
+use ratelimit_admin::Problem;
 use ratelimit_core::Policy;
 
-use self::problem::Problem;
 use crate::server::{Flags, Server};
 
 const EXAMPLES: &str = "\
@@ -53,6 +52,10 @@ impl Serve {
             .fallback(async || wrong_call(StatusCode::NOT_FOUND));
         server.serve(routes.with_state(limiter)).await
     }
+}
+
+fn bad_request(detail: impl ToString) -> Problem {
+    Problem::new(StatusCode::BAD_REQUEST, detail.to_string())
 }
 
 fn wrong_call(status: StatusCode) -> Problem {
