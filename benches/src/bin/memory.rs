@@ -7,7 +7,7 @@ use ratelimit_benches::{
     load::{ALGORITHMS, Spread, keys, nanos_each, now, resident_bytes},
     rounds, section, take_turns, wanted,
 };
-use ratelimit_core::{Identity, Limiter, Policy};
+use ratelimit_core::{Clock, Digest, Identity, Limiter, Policy};
 
 const CALLS: usize = 1_500_000;
 
@@ -51,6 +51,23 @@ fn beside_governor(subjects: usize, target: f64) {
         let work = format!("{subjects} keys, {threads} threads");
         ours.print_cost(&work, "ns", ("governor", &theirs), Target::AtLeast(target));
     }
+}
+
+/// What any check must do that names a bucket alike on every instance and never keeps the key.
+fn floor() {
+    let (keys, clock, theirs) = (keys(1), Clock::system(), governor());
+    let (picks, bucket) = ([vec![0; CALLS]], std::sync::Mutex::new(None));
+    let [ours, theirs] = take_turns([
+        &mut || {
+            nanos_each(&picks, |pick| {
+                let visit = (Digest::of_api_key(&keys[pick]), clock.now());
+                bucket.lock().map(|mut bucket| bucket.replace(visit)).ok()
+            })
+        },
+        &mut || nanos_each(&picks, |pick| theirs.check_key(&keys[pick])),
+    ]);
+    let work = "Only a key's digest, the clock and one lock";
+    ours.print_cost(work, "ns", ("governor's whole check", &theirs), Target::None);
 }
 
 /// Run in a process of its own, so that no freed memory is there to reuse.
@@ -171,9 +188,12 @@ fn main() {
             Target::AtLeast(2.0),
         );
     }
-    for (name, part) in
-        [("algorithms", algorithms as fn()), ("policies", large_policies), ("flood", flood)]
-    {
+    for (name, part) in [
+        ("floor", floor as fn()),
+        ("algorithms", algorithms),
+        ("policies", large_policies),
+        ("flood", flood),
+    ] {
         if wanted(name) {
             part();
         }

@@ -122,7 +122,6 @@ impl Decision {
             exceeded: check.is_over_limit(),
             shadow: gauge.shadow,
             global: gauge.global,
-            variant: check.gauge as usize,
         }
     }
 
@@ -141,6 +140,12 @@ impl Decision {
     #[inline]
     pub fn holds_slots(&self) -> bool {
         self.owns_charges && self.charges().any(|(_, gauge)| gauge.meter.kind == Kind::Concurrent)
+    }
+
+    /// Whether [`complete`](Self::complete) may refund anything.
+    #[inline]
+    pub fn depends_on_status(&self) -> bool {
+        self.owns_charges && self.charges().any(|(_, gauge)| !gauge.counted_statuses.is_empty())
     }
 
     /// Gives the request's charges back, as for a login that succeeded.

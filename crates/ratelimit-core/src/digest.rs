@@ -13,21 +13,21 @@ const TEXT_PREFIX: &str = "digest:";
 ///
 /// It is written as `digest:` and 32 hexadecimal digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Digest([u64; 2]);
+pub struct Digest(u64, u64);
 
 impl Digest {
     /// The digest that stands for `key` in Redis, logs, metrics and admin replies.
     #[inline]
     pub fn of_api_key(key: impl AsRef<[u8]>) -> Self {
         let hash = SipHasher24::new_with_keys(KEY.0, KEY.1).hash(key.as_ref());
-        Self([hash.h1, hash.h2])
+        Self(hash.h1, hash.h2)
     }
 
     /// The digest of a value that is no secret, which needs fewer rounds.
     #[inline]
     pub(crate) fn of(value: &[u8]) -> Self {
         let hash = SipHasher13::new_with_keys(KEY.0, KEY.1).hash(value);
-        Self([hash.h1, hash.h2])
+        Self(hash.h1, hash.h2)
     }
 
     /// One digest for an ordered pair.
@@ -39,12 +39,12 @@ impl Digest {
     /// A twin with the same tag, for a value that stands in for a missing one of another kind.
     #[inline]
     pub(crate) fn stand_in(self) -> Self {
-        Self([self.0[0] ^ !0xff, !self.0[1]])
+        Self(self.0 ^ !0xff, !self.1)
     }
 
     #[inline]
     pub(crate) fn bits(self) -> u128 {
-        u128::from(self.0[0]) | u128::from(self.0[1]) << 64
+        u128::from(self.0) | u128::from(self.1) << 64
     }
 }
 
@@ -71,7 +71,7 @@ impl FromStr for Digest {
     fn from_str(text: &str) -> Result<Self, NotADigest> {
         let digits = text.strip_prefix(TEXT_PREFIX).filter(|digits| digits.len() == 32);
         let bits = u128::from_str_radix(digits.ok_or(NotADigest)?, 16).map_err(|_| NotADigest)?;
-        Ok(Self([bits as u64, (bits >> 64) as u64]))
+        Ok(Self(bits as u64, (bits >> 64) as u64))
     }
 }
 

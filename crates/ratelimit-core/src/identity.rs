@@ -223,7 +223,7 @@ impl Identity {
     }
 
     /// The digest of the API key, or of an attribute's text.
-    #[inline]
+    #[inline(always)]
     pub fn digest(&self, attribute: &Attribute) -> Option<Digest> {
         match attribute {
             Attribute::ApiKey => self.api_key,

@@ -27,12 +27,6 @@ pub(crate) struct Slots<R> {
     capacity: usize,
 }
 
-#[inline]
-fn hash(hasher: &RandomState, id: BucketId) -> u64 {
-    let [low, middle, high] = id.words();
-    hasher.hash_one((u64::from(low) | u64::from(middle) << 32, high))
-}
-
 impl<R: Resident> Slots<R> {
     pub(crate) fn new(capacity: usize) -> Self {
         Self { residents: HashTable::new(), hasher: RandomState::default(), capacity }
@@ -40,7 +34,7 @@ impl<R: Resident> Slots<R> {
 
     #[inline]
     pub(crate) fn get(&mut self, id: BucketId) -> Option<&mut R> {
-        self.residents.find_mut(hash(&self.hasher, id), |resident| resident.id() == id)
+        self.residents.find_mut(self.hasher.hash_one(id), |resident| resident.id() == id)
     }
 
     /// The resident called `id`, made by `new` if there is none.
@@ -53,13 +47,13 @@ impl<R: Resident> Slots<R> {
         evicted: impl FnMut(R),
     ) -> &mut R {
         let (hasher, is_it) = (&self.hasher, |resident: &R| resident.id() == id);
-        let hash_of_id = hash(hasher, id);
+        let hash_of_id = hasher.hash_one(id);
         if self.residents.len() >= self.residents.capacity().min(self.capacity)
             && self.residents.find(hash_of_id, is_it).is_none()
         {
             self.sweep(now, evicted);
         }
-        let rehash = |resident: &R| hash(&self.hasher, resident.id());
+        let rehash = |resident: &R| self.hasher.hash_one(resident.id());
         self.residents.entry(hash_of_id, is_it, rehash).or_insert_with(new).into_mut()
     }
 
@@ -72,7 +66,7 @@ impl<R: Resident> Slots<R> {
     }
 
     fn place(&mut self, resident: R) -> &mut R {
-        let hash_of = |resident: &R| hash(&self.hasher, resident.id());
+        let hash_of = |resident: &R| self.hasher.hash_one(resident.id());
         self.residents.insert_unique(hash_of(&resident), resident, hash_of).into_mut()
     }
 
@@ -138,7 +132,7 @@ impl<S> Table<S> {
 
     #[inline]
     fn index(&self, id: BucketId) -> usize {
-        (((hash(&self.hasher, id) >> 32) * self.shards.len() as u64) >> 32) as usize
+        (((self.hasher.hash_one(id) >> 32) * self.shards.len() as u64) >> 32) as usize
     }
 
     #[inline]

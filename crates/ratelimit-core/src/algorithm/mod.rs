@@ -26,7 +26,7 @@ const STEPS_PER_UNIT: f64 = (1 << 20) as f64;
 
 #[inline]
 fn round_down(used: f64) -> f64 {
-    ((used * STEPS_PER_UNIT) as i64).max(0) as f64 / STEPS_PER_UNIT
+    if used > 0.0 { (used * STEPS_PER_UNIT) as i64 as f64 / STEPS_PER_UNIT } else { 0.0 }
 }
 
 /// Rounds a span up to whole microseconds, without letting float error add one.

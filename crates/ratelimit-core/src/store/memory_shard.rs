@@ -24,7 +24,7 @@ impl Standing {
     #[inline(always)]
     fn new(meter: &Meter, used: f64, life: Micros) -> Self {
         let is_spent = used + 1.0 > meter.size || meter.kind == Kind::Penalty;
-        let fill = if is_spent { u8::MAX } else { (used * 254.0 / meter.size) as u8 };
+        let fill = if is_spent { u8::MAX } else { (used * (254.0 / meter.size)) as u8 };
         let life = ((life as i64 as f32).to_bits() >> 16) as u16 + 1;
         Self { life, fill, was_refused: false }
     }
