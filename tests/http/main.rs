@@ -6,6 +6,8 @@ mod app;
 mod addresses;
 mod attributes;
 mod charges;
+mod demo;
+mod fleet;
 mod grpc;
 mod options;
 mod properties;
