@@ -148,6 +148,8 @@ async fn an_operator_edits_the_policy_and_rolls_it_back() -> Result<()> {
     browser.click("", "Validate").await?;
     browser.sees("The policy is valid. Changes plan.").await?;
     browser.click("", "Publish").await?;
+    browser.sees("Every instance").await?;
+    assert_eq!(browser.evaluate("document.querySelector('select').value").await?, "");
     browser.click("//dialog", "A canary: 10% of instances").await?;
     scene.confirm("Publish", "canary, 10%").await?;
     browser.click("//td", "Promote").await?;

@@ -4,6 +4,8 @@ import { h, show } from "./dom.js";
 import * as format from "./format.js";
 
 const SERIES = [["admitted", "accent"], ["refused", "bad"]];
+/** The idle time before the first request is left out, down to this. */
+const LEAST_SECONDS = 90;
 const LEVELS = [0, 1, 2, 3, 4];
 
 /** The second that the pointer is over, counted from the left. It outlasts redrawing. */
@@ -15,7 +17,9 @@ function roundStep(most) {
   return [1, 2, 3, 4, 5, 6, 8, 10].map((step) => step * power).find((step) => 4 * step >= most);
 }
 
-export function chart(seconds) {
+export function chart(all) {
+  const first = all.findIndex((second) => second.admitted || second.refused);
+  const seconds = all.slice(Math.min(Math.max(0, first), all.length - LEAST_SECONDS));
   const step = roundStep(Math.max(...seconds.flatMap((second) => [second.admitted, second.refused])));
   const last = seconds.length - 1;
   const left = (index) => `${(100 * index) / last}%`;

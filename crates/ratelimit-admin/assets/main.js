@@ -93,7 +93,7 @@ function openPage() {
   view = { ...open(new URLSearchParams(query)), liveness: h("div"), problem: h("div", { hidden: true }) };
   const heading = h("header.row.spread", h("h1", title), view.liveness);
   app.replaceChildren(h("div.shell", side(name), h("main", heading, view.problem, view.element)));
-  app.querySelector("[aria-current]").scrollIntoView({ block: "nearest", inline: "center" });
+  scrollTo(0, 0);
   document.title = `${title} · Rate limits`;
   refresh();
 }

@@ -31,7 +31,7 @@ function outageCard(outage) {
   const lasted = format.between(start, end ?? undefined);
   const state = !end
     ? status("bad", `Ongoing for ${lasted}`)
-    : status(outage.breaker_opened ? "warn" : "muted", `${outage.breaker_opened ? "Outage" : "Hiccup"}, ${lasted}`);
+    : status("warn", `Lasted ${lasted}`);
   return card(
     `Shard ${outage.shard} at ${outage.address}`,
     [h("span.muted.small", format.moment(start)), state],
@@ -48,20 +48,31 @@ function outageCard(outage) {
   );
 }
 
+function hiccupCard(hiccups) {
+  const list = table(hiccups.slice(0, OUTAGES_SHOWN), "", [
+    ["Shard", "", (hiccup) => described(hiccup.address, hiccup.cause)],
+    ["When", "number", (hiccup) => format.moment(hiccup.start)],
+    ["Passed", "number", (hiccup) => format.count(hiccup.admitted)],
+  ]);
+  return card("Hiccups", h("span.muted.small", "Too few failures to open a breaker"), list);
+}
+
 export default {
   title: "Outages",
   open() {
     const element = h("div.stack");
     const onclick = () => download().catch((error) => toast(error.message));
     async function refresh() {
-      const outages = await get("degraded");
-      const older = outages.length - OUTAGES_SHOWN;
+      const ledger = await get("degraded");
+      const { outages = [], hiccups = [] } = Object.groupBy(ledger, (it) => (it.breaker_opened ? "outages" : "hiccups"));
+      outages.sort((a, b) => Boolean(a.end) - Boolean(b.end));
       show(
         element,
         h("div.row.spread", h("p.muted", "What passed while a shard of the store did not answer."), h("button", { onclick }, "Export CSV")),
         outages.slice(0, OUTAGES_SHOWN).map(outageCard),
-        older > 0 && empty(`The export has ${format.count(older)} more.`),
         !outages.length && h("section.card", empty("No running instance has seen an outage.")),
+        hiccups.length > 0 && hiccupCard(hiccups),
+        Math.max(outages.length, hiccups.length) > OUTAGES_SHOWN && empty("The export has the older ones."),
       );
     }
     return { element, refresh };

@@ -105,7 +105,7 @@ export default {
       confirmChange({
         title: "Publish the policy",
         text: "It is in force within a second. Counters and live rules stay.",
-        fields: [{ name: "canary", label: "To", options: ROLLOUTS }],
+        fields: [{ name: "canary", label: "To", options: ROLLOUTS, value: "" }],
         verb: "Publish",
         done: "Published.",
         async submit(query) {

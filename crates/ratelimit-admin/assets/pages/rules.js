@@ -49,8 +49,8 @@ function listCard({ path, title, noun, add }, { items, total }) {
     tools,
     table(items, `No ${noun}s.`, [
       ["For", "", whom],
-      ["Why", "wide-only", (rule) => described(rule.reason, `${rule.operator}, ${format.moment(rule.created_at)}`)],
-      ["Ends in", "number", ({ expires_at }) => (expires_at ? format.between(Date.now(), expires_at) : "Never")],
+      ["Why", "wide-only third", (rule) => described(rule.reason, `${rule.operator}, ${format.moment(rule.created_at)}`)],
+      ["Ends in", "number steady", ({ expires_at }) => (expires_at ? format.between(Date.now(), expires_at) : "Never")],
       ["", "buttons", (rule) => action("End", () => end(rule))],
     ]),
   );

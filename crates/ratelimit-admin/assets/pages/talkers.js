@@ -18,7 +18,7 @@ const COLUMNS = {
 
 /** Why no rule can name this talker, if so. */
 function unnameable({ kind, subject, verbatim }) {
-  if (!verbatim) return "Its text is too long to show whole, or is no UTF-8.";
+  if (!verbatim) return "A rule cannot name it: its text is too long, is no UTF-8, or has spaces around it.";
   return kind === "route" && subject === "unmatched" ? "These requests matched no route." : undefined;
 }
 

@@ -47,7 +47,7 @@ pub(super) struct TopTalker {
     kind: SubjectKind,
     /// Its text; for an API key, the digest.
     subject: String,
-    /// False if the text was cut short or is no UTF-8, so that a rule naming it would miss.
+    /// False if a rule naming it would miss: it was cut short, is no UTF-8, or has outer spaces.
     verbatim: bool,
     /// Its requests in the window, admitted or not.
     requests: u64,
@@ -117,7 +117,8 @@ fn top_of(reports: &[Report], span: Span, kind: SubjectKind) -> Vec<TopTalker> {
         TopTalker {
             kind,
             subject: subject.to_owned(),
-            verbatim: is_verbatim(subject),
+            // Rules trim their values.
+            verbatim: is_verbatim(subject) && subject.trim() == subject,
             requests: sum.requests,
             refused: sum.refused,
             limit: sum.limit.map(|(_, name)| name.to_owned()),
