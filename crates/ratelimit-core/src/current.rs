@@ -100,6 +100,11 @@ impl Current {
         self.book().uses(attribute)
     }
 
+    /// One more than the largest [`LimitStatus::variant`](crate::LimitStatus::variant).
+    pub fn variants(&self) -> usize {
+        self.gauges().len()
+    }
+
     /// A front end's own compiled form of these rules, made once by `compile`.
     ///
     /// There is room for one: `None` means that another type was attached first.

@@ -122,6 +122,7 @@ impl Decision {
             exceeded: check.is_over_limit(),
             shadow: gauge.shadow,
             global: gauge.global,
+            variant: check.gauge as usize,
         }
     }
 

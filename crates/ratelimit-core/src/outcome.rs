@@ -63,4 +63,7 @@ pub struct LimitStatus<'a> {
     pub shadow: bool,
     /// Whether all callers share the limit.
     pub global: bool,
+    /// The same for the same `name`, `quota` and `window` under one [`Current`](crate::Current),
+    /// and less than its [`variants`](crate::Current::variants): an index for caches.
+    pub variant: usize,
 }
