@@ -34,8 +34,10 @@ pub(crate) enum Fault {
     Address,
     #[error("`method` must be an HTTP method, such as GET")]
     Method,
-    #[error("`path` must start with a slash, and be under 64 KiB")]
+    #[error("`path` must start with a slash")]
     Path,
+    #[error("`path` is over 64 KiB")]
+    LongPath,
     #[error("a header's name or value is not valid in HTTP")]
     Header,
     /// The described request itself is at fault, not whoever described it.
@@ -156,7 +158,12 @@ impl<'a> Description<'a> {
                 Field::Attribute(attribute) => {
                     identity.set(attribute, value.trim_ascii().as_bytes())
                 }
-                Field::Path => uri = Some(reported::target(value.as_bytes()).ok_or(Fault::Path)?),
+                Field::Path => {
+                    let fault =
+                        || if value.starts_with('/') { Fault::LongPath } else { Fault::Path };
+                    uri = Some(reported::target(value.as_bytes()).ok_or_else(fault)?);
+                }
+
                 Field::Header(name) => {
                     let value = HeaderValue::from_bytes(value.as_bytes()).or(Err(Fault::Header))?;
                     headers.append(name, value);

@@ -41,7 +41,8 @@ impl Serve {
         let limiter = server.limiter().clone();
         warn_of_limits_that_need_the_response(&limiter.policy());
         if let Some(address) = &self.grpc_listen {
-            let address = server.add("--grpc-listen", address, envoy::routes(&limiter)).await?;
+            let address =
+                server.add("--grpc-listen", address, envoy::routes(limiter.clone())).await?;
             server.announce(&format!("gRPC at http://{address}"));
         }
         let routes = Router::new()

@@ -66,9 +66,13 @@ impl Service {
     /// The response, or the error as a string.
     fn call(&self, hits: u32, descriptors: &[Value]) -> Value {
         let request = json!({ "domain": "shop", "hits_addend": hits, "descriptors": descriptors });
+        self.send(&request, ["-protoset", PROTOSET.to_str().unwrap()])
+    }
+
+    fn send<const N: usize>(&self, request: &Value, definitions: [&str; N]) -> Value {
         let mut grpcurl = Command::new("grpcurl");
-        grpcurl.args(["-plaintext", "-emit-defaults", "-d", &request.to_string(), "-protoset"]);
-        grpcurl.arg(&*PROTOSET).arg(&self.address);
+        grpcurl.args(["-plaintext", "-emit-defaults", "-d", &request.to_string()]);
+        grpcurl.args(definitions).arg(&self.address);
         grpcurl.arg("envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit");
         let output = grpcurl.output().expect("grpcurl is on PATH");
         let error = |_| String::from_utf8_lossy(&output.stderr).into();
@@ -173,5 +177,32 @@ async fn bad_descriptors_are_invalid_arguments() -> Result<()> {
         assert!(error.contains("InvalidArgument") && error.contains(cause), "{error}");
     }
     assert_eq!(summary(&service.call(0, &[client()])), "OK, OK ip 99");
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs grpcurl"]
+async fn a_client_cannot_turn_its_check_into_an_error() -> Result<()> {
+    let service = Service::start().await?;
+    let long = descriptor(&[&format!("path=/login?{}", "<".repeat(30_000))]);
+    assert_eq!(service.call(0, &[client(), long])["overallCode"], "OVER_LIMIT");
+
+    // The same messages with bytes for text, to send what Envoy sends for a header that is not UTF-8.
+    let definitions = r#"
+        syntax = "proto3";
+        package envoy.service.ratelimit.v3;
+        service RateLimitService { rpc ShouldRateLimit(Call) returns (Reply); }
+        message Call { repeated Descriptor descriptors = 2; }
+        message Descriptor { repeated Entry entries = 1; }
+        message Entry { string key = 1; bytes value = 2; }
+        message Reply { int32 overall_code = 1; }
+    "#;
+    let files = tempfile::tempdir()?;
+    std::fs::write(files.path().join("raw.proto"), definitions)?;
+    let flags = ["-import-path", files.path().to_str().unwrap(), "-proto", "raw.proto"];
+    // In base64: `::1`, and the byte FF.
+    let call = json!({ "descriptors": [descriptor(&["remote_address=Ojox", "tenant=/w=="])] });
+    let codes = [(); 6].map(|()| service.send(&call, flags)["overallCode"].clone());
+    assert_eq!(codes, [1, 1, 1, 1, 1, 2]);
     Ok(())
 }

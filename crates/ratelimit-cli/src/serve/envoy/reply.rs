@@ -30,7 +30,10 @@ const UNITS: [(Unit, u64); 7] = [
 ];
 
 /// For a request that was turned away before any limit was asked.
-pub(super) fn rejected(descriptors: &Descriptors<'_>, why: &Rejection) -> RateLimitResponse {
+pub(super) fn rejected(
+    descriptors: &Descriptors<'_>,
+    why: Option<&Rejection>,
+) -> RateLimitResponse {
     refusal(vec![bare(Code::OverLimit); descriptors.len()], why)
 }
 
@@ -44,7 +47,7 @@ pub(super) fn decided(
     let statuses = places.map(|(place, decision)| {
         status(decision, |limit| decisions.len() > 1 || descriptors.is_about(place, limit))
     });
-    if let Some(why) = why {
+    if why.is_some() {
         return refusal(statuses.collect(), why);
     }
     let mut headers = HeaderMap::new();
@@ -57,8 +60,8 @@ pub(super) fn decided(
     }
 }
 
-fn refusal(statuses: Vec<DescriptorStatus>, why: &Rejection) -> RateLimitResponse {
-    let response = why.to_response();
+fn refusal(statuses: Vec<DescriptorStatus>, why: Option<&Rejection>) -> RateLimitResponse {
+    let response = why.map(Rejection::to_response).unwrap_or_default();
     RateLimitResponse {
         overall_code: Code::OverLimit.into(),
         statuses,
