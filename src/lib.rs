@@ -3,4 +3,5 @@
 pub mod drill;
 pub mod fixture;
 pub mod http;
+mod manual;
 pub mod traffic;

@@ -70,7 +70,7 @@ impl FromStr for Period {
             "m" if unit.ends_with('M') => {
                 return Err(PolicyError::new("`M` may mean minute or month", "write min or month"));
             }
-            "mo" | "mon" | "month" | "months" => months(1),
+            "mo" | "month" | "months" => months(1),
             "y" | "yr" | "yrs" | "year" | "years" => months(12),
             _ if number.is_some() => Self::Fixed(duration(text, text)?),
             _ if text.starts_with(char::is_alphabetic) => {

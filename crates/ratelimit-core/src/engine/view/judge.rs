@@ -89,7 +89,11 @@ impl View {
         let most = self.meter.size + self.meter.rate * now.abs_diff(since) as f64;
         if ahead > most + SPARE_ASKS && self.meter.kind != Kind::Penalty && !gauge.shadow {
             let full = Counter { used: self.meter.size, aux: self.meter.extra, at: check.at };
-            check.refuse(gauge, self.meter.wait(&full, check.cost).clamp(1, REFUSAL_LASTS));
+            let wait = match self.meter.kind {
+                Kind::SlidingLog => self.meter.period,
+                _ => self.meter.wait(&full, check.cost).max(1),
+            };
+            check.refuse(gauge, wait);
             (check.used, check.decided_by) = (self.meter.size, DecidedBy::View);
         } else {
             self.asked = (ahead + check.cost, since);
