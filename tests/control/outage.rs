@@ -1,7 +1,8 @@
 //! Changes, while a shard or all of Redis is down.
 
 use anyhow::Result;
-use ratelimit_core::control::Rollout;
+use ratelimit_core::{Limiter, control::Rollout};
+use ratelimit_redis::RedisStore;
 use ratelimit_testbed::fixture::{Node, Redis, wait_until};
 
 use crate::support::*;
@@ -115,6 +116,18 @@ async fn an_instance_that_starts_without_redis_does_not_replace_the_policy() -> 
     everywhere(&second, "it has the stored policy", |limiter| limiter.policy_version() == 2)
         .await?;
     assert_eq!(*second[0].policy(), policy("5/hour"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_hiccup_at_the_start_does_not_let_blocked_callers_in() -> Result<()> {
+    let redis = Redis::standalone().await?;
+    join(&redis.url()).await?.add_rule(block(1), None, &why()).await?;
+    let store = RedisStore::builder(redis.url()).connect().await?;
+    redis.node(0).run::<()>("CLIENT PAUSE 1400").await?;
+    let limiter = Limiter::builder(policy("3/hour")).store(store).build();
+    limiter.ready().await;
+    assert!(blocks(&limiter, 1));
     Ok(())
 }
 

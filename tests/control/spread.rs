@@ -23,6 +23,8 @@ async fn a_change_reaches_thirty_instances_and_one_that_starts_later() -> Result
     })
     .await?;
 
+    join_all(fleet.iter().map(|limiter| limiter.shutdown())).await;
+    drop(fleet);
     let late = join(&redis.url()).await?;
     assert!(blocks(&late, 1));
     assert_eq!(*late.policy(), policy("5/hour"));

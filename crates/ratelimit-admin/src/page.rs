@@ -19,7 +19,7 @@ const MAX_LIMIT: u32 = 10_000;
 #[into_params(parameter_in = Query)]
 pub(crate) struct Page {
     /// How many items to skip.
-    #[param(default = 0, maximum = 1_000_000_000)]
+    #[param(default = 0, maximum = 4_294_967_295_u32)]
     offset: u32,
     /// The most items to return.
     #[param(default = 1000, minimum = 1, maximum = 10_000)]

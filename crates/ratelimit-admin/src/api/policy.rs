@@ -96,8 +96,9 @@ pub(super) async fn get_policy(
 #[utoipa::path(put, path = "/policy", tag = "policy",
     params(Options, ("If-Match" = Option<String>, Header, nullable = false, example = "*",
         description = "The `ETag` of the text that was edited. Only a dry run needs none")),
-    request_body(content = String, content_type = "application/toml",
-        example = "[[limit]]\nname = \"ip\"\nper = [\"ip\"]\nrate = \"100/s\"\n"),
+    request_body(description = "TOML, whatever `Content-Type` says", content(
+        (String = "text/plain", example = "[[limit]]\nname = 'ip'\nper = ['ip']\nrate = '100/s'\n"),
+    )),
     responses((status = OK, description = "The new version, or what it would change", body = PutReply)),
 )]
 pub(super) async fn put_policy(

@@ -26,7 +26,7 @@ const POLL_MILLIS: std::ops::Range<u64> = 750..1250;
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// However many hints come.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);
-/// How long a change waits to be stored, while the store is thought to be well.
+/// How long a caller waits for a round, while the store is thought to be well.
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
 /// Lets a caller ask for a round with each copy, and see how they went.
@@ -68,10 +68,15 @@ impl Rounds {
         let _ = timeout(if is_down { PATIENCE } else { LONGEST_WAIT }, done).await;
     }
 
-    /// Waits until every copy has been tried once.
+    /// Waits until every copy has been tried once. A store that was slow, rather than quick to
+    /// refuse, gets more time: the slow one may be this process, busy starting.
     pub(super) async fn first(&self) {
-        let mut outcomes = self.outcomes.subscribe();
+        let (mut outcomes, began) = (self.outcomes.subscribe(), Instant::now());
         let _ = outcomes.wait_for(|all| all.iter().all(|outcome| outcome.serves > 0)).await;
+        if began.elapsed() > PATIENCE {
+            let any_has_answered = outcomes.wait_for(|all| all.iter().any(|o| !o.failed));
+            let _ = timeout(LONGEST_WAIT, any_has_answered).await;
+        }
     }
 }
 
