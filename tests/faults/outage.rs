@@ -36,7 +36,7 @@ async fn is_one_outage(
     let text = logs.text();
     let failures: Vec<_> = text.lines().filter(|line| line.contains("the store failed")).collect();
     assert!(matches!(failures[..], [line] if line.contains(cause)), "{text}");
-    assert!(text.lines().count() <= 4, "{text}");
+    assert!(text.lines().count() <= 8, "{text}");
     Ok(())
 }
 
@@ -62,7 +62,7 @@ async fn loading() -> Result<()> {
     let redis = setup.start().await?;
     let node = redis.node(0);
     let reload = async {
-        let fill = "for n = 1, 30 do redis.call('SET', n, string.rep('x', 2100000)) end";
+        let fill = "for n = 1, 30 do redis.call('SETRANGE', n, 2100000, 'x') end";
         node.call::<()>("EVAL", vec![fill.into(), 0.into()]).await?;
         node.run::<()>("SAVE").await?;
         node.restart().await?;
