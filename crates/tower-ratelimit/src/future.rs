@@ -60,7 +60,6 @@ impl<S: Service<Request<B>>, B> State<S, B> {
         Self::Refused { response: Some(settings.refuse(rejection, head)) }
     }
 
-    #[inline]
     pub(crate) fn decided(
         settings: &Settings,
         decision: Decision,
@@ -74,9 +73,18 @@ impl<S: Service<Request<B>>, B> State<S, B> {
         if settings.exposes_decision {
             head.extensions.insert(decision.clone());
         }
-        let sequel = Sequel::new(decision);
+        let sequel = match outlasts_the_call(&decision) {
+            true => Sequel::completing(decision),
+            false => Sequel::adding_headers_of(&decision),
+        };
         Self::Called { response: service.call(Request::from_parts(head, body)), sequel }
     }
+}
+
+/// Whether the response's status or its end changes what is charged.
+#[inline]
+pub(crate) fn outlasts_the_call(decision: &Decision) -> bool {
+    decision.depends_on_status() || decision.holds_slots()
 }
 
 impl<S, B> Waiting<S, B> {
@@ -96,13 +104,12 @@ impl<S, B> Waiting<S, B> {
 
 impl Sequel {
     #[inline]
-    fn new(decision: Decision) -> Self {
-        if decision.current().policy().limits().iter().any(|limit| limit.count.is_some())
-            || decision.holds_slots()
-        {
-            return Self { headers: RateLimitHeaders::NONE, decision: Some(Box::new(decision)) };
-        }
-        Self { headers: RateLimitHeaders::of(&decision), decision: None }
+    pub(crate) fn adding_headers_of(decision: &Decision) -> Self {
+        Self { headers: RateLimitHeaders::of(decision), decision: None }
+    }
+
+    fn completing(decision: Decision) -> Self {
+        Self { headers: RateLimitHeaders::NONE, decision: Some(Box::new(decision)) }
     }
 
     #[inline]

@@ -10,10 +10,14 @@ use std::{
 
 use bytes::Bytes;
 use http::{HeaderValue, Response, header::CONTENT_TYPE, request::Parts};
-use ratelimit_core::{Checking, Current, Identity, Limiter, Limits, Scope, store::BoxFuture};
+use ratelimit_core::{
+    Checking, Current, Decision, Identity, Limiter, Limits, Scope, store::BoxFuture,
+};
 
 use crate::{
-    RateLimit, Rejection, grpc,
+    RateLimit, Rejection,
+    future::outlasts_the_call,
+    grpc,
     steps::{Reader, peer_address},
 };
 
@@ -146,7 +150,7 @@ impl RateLimitLayer {
         self.with(|it| it.on_reject = Some(Arc::new(hook)))
     }
 
-    /// Puts a clone of the [`Decision`](crate::Decision) in each admitted request's extensions.
+    /// Puts a clone of the [`Decision`] in each admitted request's extensions.
     pub fn expose_decision(self) -> Self {
         self.with(|it| it.exposes_decision = true)
     }
@@ -180,6 +184,12 @@ impl Settings {
         let cost = self.cost.as_ref().and_then(|cost| cost(request));
         let limits = self.only.as_ref().map_or(Limits::Matching, |only| Limits::Only(&only.names));
         Ok(current.begin(&identity, Scope { cost, limits }))
+    }
+
+    /// Whether `decision` admits its request, and leaves nothing to do but add headers.
+    #[inline]
+    pub(crate) fn is_done_with(&self, decision: &Decision) -> bool {
+        decision.is_allowed() && !self.exposes_decision && !outlasts_the_call(decision)
     }
 
     /// The answer to a refused request.

@@ -11,7 +11,7 @@ use tower_service::Service;
 
 use crate::{
     RateLimitLayer, ResponseBody, ResponseFuture,
-    future::{Awaited, State},
+    future::{Awaited, Sequel, State},
 };
 
 /// A service behind a [`RateLimitLayer`].
@@ -41,6 +41,12 @@ where
         let awaited = match &settings.look_up {
             Some(look_up) => Awaited::Identity(look_up(&head)),
             None => match settings.check(&mut head, None) {
+                // The usual case, which the next arm would also serve, moving the decision.
+                Ok(Checking::Ready(ref decision)) if settings.is_done_with(decision) => {
+                    let sequel = Sequel::adding_headers_of(decision);
+                    let response = self.inner.call(Request::from_parts(head, body));
+                    return State::Called { response, sequel }.into();
+                }
                 Ok(Checking::Ready(decision)) => {
                     return State::decided(settings, decision, &mut self.inner, head, body).into();
                 }

@@ -7,7 +7,8 @@ use http::{
     header::{Entry, RETRY_AFTER},
 };
 use ratelimit_core::{Decision, LimitStatus, policy::Headers};
-use smallvec::SmallVec;
+
+use super::number::{digits, number};
 
 const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
 const STANDING: HeaderName = HeaderName::from_static("ratelimit");
@@ -49,11 +50,34 @@ impl RateLimitHeaders {
     /// The headers for `decision`.
     #[inline]
     pub fn of(decision: &Decision) -> Self {
-        let choice = decision.current().policy().headers();
-        let wants = |kind| choice == kind || choice == Headers::Both;
+        match decision.current().policy().headers() {
+            Headers::None => Self::NONE,
+            choice => Self::describing(decision, choice),
+        }
+    }
+
+    fn describing(decision: &Decision, choice: Headers) -> Self {
+        let wait = if decision.is_allowed() { None } else { decision.retry_after().map(seconds) };
+        // No bucket is read for a request that can never fit: all that is known is who has no room.
+        let is_hopeless = !decision.is_allowed() && wait.is_none();
+        let (mut lists, mut tightest) = (None, None);
+        for mut limit in decision.limits() {
+            if limit.shadow || (!limit.exceeded && (limit.global || is_hopeless)) {
+                continue;
+            }
+            if is_hopeless {
+                limit.remaining = 0;
+            }
+            if choice != Headers::Legacy {
+                lists.get_or_insert_with(Lists::new).add(&limit, wait);
+            }
+            if choice != Headers::Ietf && tightest.is_none_or(|it| slack(&limit) < slack(&it)) {
+                tightest = Some(limit);
+            }
+        }
         Self {
-            ietf: if wants(Headers::Ietf) { Ietf::of(decision) } else { None },
-            legacy: if wants(Headers::Legacy) { Legacy::of(decision) } else { None },
+            ietf: lists.and_then(Lists::finish),
+            legacy: tightest.map(|limit| Legacy::of(&limit, decision.time())),
         }
     }
 
@@ -68,8 +92,14 @@ impl RateLimitHeaders {
     #[inline]
     pub(crate) fn move_to(&mut self, status: StatusCode, headers: &mut HeaderMap) {
         let count = 2 * usize::from(self.ietf.is_some()) + 3 * usize::from(self.legacy.is_some());
+        if count > 0 {
+            self.insert(count, status, headers);
+        }
+    }
+
+    fn insert(&mut self, count: usize, status: StatusCode, headers: &mut HeaderMap) {
         // A map that is full would panic on insertion.
-        if count == 0 || headers.try_reserve(count).is_err() {
+        if headers.try_reserve(count).is_err() {
             return;
         }
         let was_refused = status == StatusCode::TOO_MANY_REQUESTS;
@@ -96,79 +126,69 @@ impl RateLimitHeaders {
     }
 }
 
+/// Least for the limit that refused for longest, else for the one with least left.
 #[inline]
-fn shown(decision: &Decision) -> impl Iterator<Item = LimitStatus<'_>> {
-    // No bucket is read for a request that can never fit: all that is known is who has no room.
-    let is_hopeless = !decision.is_allowed() && decision.retry_after().is_none();
-    decision.limits().filter_map(move |mut limit| {
-        if is_hopeless {
-            limit.remaining = 0;
-        }
-        (!limit.shadow && (limit.exceeded || !(limit.global || is_hopeless))).then_some(limit)
-    })
-}
-
-impl Ietf {
-    fn of(decision: &Decision) -> Option<Self> {
-        let wait = if decision.is_allowed() { None } else { decision.retry_after().map(seconds) };
-        let (mut policy, mut standing) = (List::default(), List::default());
-        for limit in shown(decision) {
-            policy.item(limit.name);
-            standing.item(limit.name);
-            standing.parameter(";a=", limit.remaining);
-            let Some(window) = limit.window else {
-                policy.parameter(";q=", limit.quota);
-                policy.0.extend_from_slice(b";qu=\"concurrent-requests\"");
-                continue;
-            };
-            policy.parameter(";q=", quota_for_whole_seconds(limit.quota, window));
-            policy.parameter(";w=", seconds(window));
-            // Where waiting cannot help, no window says otherwise.
-            if wait.is_some() || !limit.exceeded {
-                standing.parameter(";w=", seconds(limit.reset_after).min(wait.unwrap_or(u64::MAX)));
-            }
-        }
-        Some(Self { policy: policy.finish()?, standing: standing.finish()? })
-    }
+fn slack(limit: &LimitStatus<'_>) -> (Option<u64>, Reverse<Duration>) {
+    ((!limit.exceeded).then_some(limit.remaining), Reverse(limit.reset_after))
 }
 
 impl Legacy {
     #[inline]
-    fn of(decision: &Decision) -> Option<Self> {
-        let limit = shown(decision).min_by_key(|limit| {
-            let remaining = if limit.exceeded { None } else { Some(limit.remaining) };
-            (remaining, Reverse(limit.reset_after))
-        })?;
+    fn of(limit: &LimitStatus<'_>, now: Duration) -> Self {
         // Nobody knows when a request in flight will end.
         let after = if limit.window.is_some() { limit.reset_after } else { Duration::from_secs(1) };
-        let reset = seconds(decision.time().saturating_add(after));
-        Some(Self { limit: limit.quota, remaining: limit.remaining, reset })
+        let reset = seconds(now.saturating_add(after));
+        Self { limit: limit.quota, remaining: limit.remaining, reset }
     }
 }
 
-/// A structured list. The policy allows only such names as are tokens.
-#[derive(Default)]
-struct List(SmallVec<[u8; 128]>);
+/// The two structured lists as they are written. A policy allows only names that are tokens.
+struct Lists {
+    policy: Vec<u8>,
+    standing: Vec<u8>,
+}
 
-impl List {
+impl Lists {
     #[inline]
-    fn item(&mut self, name: &str) {
-        if !self.0.is_empty() {
-            self.0.extend_from_slice(b", ");
+    fn new() -> Self {
+        Self { policy: Vec::with_capacity(128), standing: Vec::with_capacity(128) }
+    }
+
+    /// `wait` is the response's `Retry-After`.
+    #[inline]
+    fn add(&mut self, limit: &LimitStatus<'_>, wait: Option<u64>) {
+        let Self { policy, standing } = self;
+        for list in [&mut *policy, &mut *standing] {
+            if !list.is_empty() {
+                list.extend_from_slice(b", ");
+            }
+            list.extend_from_slice(limit.name.as_bytes());
         }
-        self.0.extend_from_slice(name.as_bytes());
+        parameter(standing, b'a', limit.remaining);
+        let Some(window) = limit.window else {
+            parameter(policy, b'q', limit.quota);
+            policy.extend_from_slice(b";qu=\"concurrent-requests\"");
+            return;
+        };
+        parameter(policy, b'q', quota_for_whole_seconds(limit.quota, window));
+        parameter(policy, b'w', seconds(window));
+        // Where waiting cannot help, no window says otherwise.
+        if wait.is_some() || !limit.exceeded {
+            parameter(standing, b'w', seconds(limit.reset_after).min(wait.unwrap_or(u64::MAX)));
+        }
     }
 
     #[inline]
-    fn parameter(&mut self, key: &str, value: u64) {
-        self.0.extend_from_slice(key.as_bytes());
-        self.0.extend_from_slice(itoa::Buffer::new().format(value.min(MAX_INTEGER)).as_bytes());
+    fn finish(self) -> Option<Ietf> {
+        let policy = HeaderValue::from_bytes(&self.policy).ok()?;
+        Some(Ietf { policy, standing: HeaderValue::from_bytes(&self.standing).ok()? })
     }
+}
 
-    #[inline]
-    fn finish(&self) -> Option<HeaderValue> {
-        if self.0.is_empty() { None } else { HeaderValue::from_bytes(&self.0).ok() }
-    }
+#[inline]
+fn parameter(list: &mut Vec<u8>, key: u8, value: u64) {
+    list.extend_from_slice(&[b';', key, b'=']);
+    list.extend_from_slice(digits(value.min(MAX_INTEGER), &mut itoa::Buffer::new()).as_bytes());
 }
 
 /// Adds items on the same line, since many clients read only a header's first.
@@ -210,11 +230,6 @@ fn quota_for_whole_seconds(quota: u64, window: Duration) -> u64 {
 #[inline]
 pub(super) fn seconds(span: Duration) -> u64 {
     span.as_secs().saturating_add(u64::from(span.subsec_nanos() > 0))
-}
-
-#[inline]
-pub(super) fn number(value: u64) -> HeaderValue {
-    value.into()
 }
 
 fn parse(value: &HeaderValue) -> Option<u64> {

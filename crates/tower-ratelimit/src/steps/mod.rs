@@ -25,6 +25,7 @@
 
 mod framework;
 mod headers;
+mod number;
 mod proxies;
 mod reader;
 mod rejection;

@@ -15,6 +15,7 @@ use ratelimit_core::policy::IdentitySettings;
 const MAX_HOPS: usize = 32;
 const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
+static COMMON: [HeaderName; 3] = [X_FORWARDED_FOR, FORWARDED, HeaderName::from_static("x-real-ip")];
 static HAS_WARNED: AtomicBool = AtomicBool::new(false);
 
 pub(super) struct Proxies {
@@ -52,10 +53,7 @@ impl Proxies {
         if HAS_WARNED.load(Relaxed) || !is_private(peer) {
             return;
         }
-        let forwards = |name: &&HeaderName| {
-            let known = ["x-forwarded-for", "forwarded", "x-real-ip", self.header.as_str()];
-            known.contains(&name.as_str())
-        };
+        let forwards = |name: &&HeaderName| **name == self.header || COMMON.contains(name);
         if let Some(header) = headers.keys().find(forwards)
             && !HAS_WARNED.swap(true, Relaxed)
         {

@@ -8,21 +8,24 @@ use http::{
     header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
 };
 use ratelimit_core::{Attribute, Decision, Outcome, policy::Source};
-use serde::{Serialize, Serializer};
-use smallvec::SmallVec;
 
-use super::headers::{RateLimitHeaders, number, seconds};
+use super::{
+    headers::{RateLimitHeaders, seconds},
+    number::number,
+};
 
-/// The problem types that the RateLimit draft registers, with their titles.
-const QUOTA_EXCEEDED: (&str, &str) =
-    ("https://iana.org/assignments/http-problem-types#quota-exceeded", "Quota Exceeded");
-const ABNORMAL_USAGE: (&str, &str) = (
-    "https://iana.org/assignments/http-problem-types#abnormal-usage-detected",
-    "Abnormal Usage Detected",
+/// How the problem types that the RateLimit draft registers begin, in JSON.
+const QUOTA_EXCEEDED: &str = concat!(
+    r#"{"type":"https://iana.org/assignments/http-problem-types#quota-exceeded","#,
+    r#""title":"Quota Exceeded","status":429"#,
 );
-const REDUCED_CAPACITY: (&str, &str) = (
-    "https://iana.org/assignments/http-problem-types#temporary-reduced-capacity",
-    "Temporary Reduced Capacity",
+const ABNORMAL_USAGE: &str = concat!(
+    r#"{"type":"https://iana.org/assignments/http-problem-types#abnormal-usage-detected","#,
+    r#""title":"Abnormal Usage Detected","status":429"#,
+);
+const REDUCED_CAPACITY: &str = concat!(
+    r#"{"type":"https://iana.org/assignments/http-problem-types#temporary-reduced-capacity","#,
+    r#""title":"Temporary Reduced Capacity","status":503"#,
 );
 
 /// Room for a refusal's own headers, and for those that servers add.
@@ -41,21 +44,6 @@ pub struct Rejection(Cause);
 enum Cause {
     Decided(Box<Decision>),
     Conflict(Box<(Attribute, [Source; 2])>),
-}
-
-#[derive(Serialize)]
-struct Problem<'a> {
-    r#type: &'static str,
-    title: &'static str,
-    status: u16,
-    #[serde(serialize_with = "as_text")]
-    detail: &'a Rejection,
-    #[serde(rename = "violated-policies", skip_serializing_if = "Option::is_none")]
-    violated_policies: Option<&'a [&'a str]>,
-}
-
-fn as_text<S: Serializer>(rejection: &&Rejection, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(rejection)
 }
 
 impl Rejection {
@@ -126,27 +114,42 @@ impl Rejection {
 
     /// The whole response, with an `application/problem+json` body.
     pub fn to_response(&self) -> Response<Bytes> {
-        let registered = match self.outcome() {
-            Some(Outcome::Limited | Outcome::TooCostly) => Some(QUOTA_EXCEEDED),
-            Some(Outcome::Blocked) => Some(ABNORMAL_USAGE),
-            Some(Outcome::Unavailable) => Some(REDUCED_CAPACITY),
-            _ => None,
-        };
-        let status = self.status();
-        let (r#type, title) =
-            registered.unwrap_or(("about:blank", status.canonical_reason().unwrap_or_default()));
-        let violated: SmallVec<[_; 4]> = self.violated_limits().collect();
-        let violated_policies = registered.map(|_| &*violated);
-        let problem =
-            Problem { r#type, title, status: status.as_u16(), detail: self, violated_policies };
-        let mut body = Vec::with_capacity(256);
         // Text and numbers always go into a vector.
-        let _ = serde_json::to_writer(&mut body, &problem);
-
-        let mut response = self.response_with(body.into());
+        let mut response = self.response_with(self.problem().unwrap_or_default().into());
         let content_type = const { HeaderValue::from_static("application/problem+json") };
         response.headers_mut().insert(CONTENT_TYPE, content_type);
         response
+    }
+
+    /// A flood is answered with this, so only what varies goes through the serializer.
+    fn problem(&self) -> serde_json::Result<Vec<u8>> {
+        let detail = format_args!("{self}");
+        let opening = match self.outcome() {
+            Some(Outcome::Limited | Outcome::TooCostly) => QUOTA_EXCEEDED,
+            Some(Outcome::Blocked) => ABNORMAL_USAGE,
+            Some(Outcome::Unavailable) => REDUCED_CAPACITY,
+            _ => {
+                return serde_json::to_vec(&serde_json::json!({
+                    "type": "about:blank",
+                    "title": self.status().canonical_reason(),
+                    "status": self.status().as_u16(),
+                    "detail": detail,
+                }));
+            }
+        };
+        let mut json = Vec::with_capacity(256);
+        json.extend_from_slice(opening.as_bytes());
+        json.extend_from_slice(br#","detail":"#);
+        serde_json::to_writer(&mut json, &detail)?;
+        json.extend_from_slice(br#","violated-policies":["#);
+        for (place, name) in self.violated_limits().enumerate() {
+            if place > 0 {
+                json.push(b',');
+            }
+            serde_json::to_writer(&mut json, name)?;
+        }
+        json.extend_from_slice(b"]}");
+        Ok(json)
     }
 
     /// The status and headers, around a body whose type is the caller's to state.
