@@ -94,6 +94,22 @@ async fn the_authorization_header_is_read_without_its_scheme() {
 }
 
 #[tokio::test]
+async fn a_host_is_one_name_wherever_and_however_it_is_given() {
+    let identity = "[identity]\ntenant = 'header:host'\n".to_owned();
+    let app = App::with_policy(&(identity + &limit("site", "'tenant'", "1/hour", "")));
+    app.expect_headers(&[
+        ("host: acme.example", 200),
+        ("host: ACME.example.:8443", 429),
+        ("host: [::1]", 200),
+        ("host: [::1]:80", 429),
+    ])
+    .await;
+    app.expect_lines(&[("GET https://Acme.example:443/", 429), ("GET https://b.example/", 200)])
+        .await;
+    assert_eq!(app.send("GET https://acme.example/", &["host: decoy.example"]).await.status, 400);
+}
+
+#[tokio::test]
 async fn a_query_parameter_is_decoded() {
     App::with_policy(&key_from("'query:key'"))
         .expect_lines(&[

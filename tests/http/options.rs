@@ -1,6 +1,7 @@
 //! What an app can add to the layer.
 
 use axum::{Extension, Router, routing::get};
+use http::request::Parts;
 use ratelimit_testbed::{fixture::Logs, http::request};
 use tower_ratelimit::{Decision, Identity, RateLimitLayer};
 
@@ -31,11 +32,17 @@ async fn what_the_app_knows_beats_what_the_request_says() {
 
 #[tokio::test]
 async fn identifiers_add_up() {
-    let limits = layer(&per_tenant("code"))
-        .identify_with(|request| Identity::new().tenant(request.uri.path()))
+    let tenant = |request: &Parts| Identity::new().tenant(request.uri.path()).plan("free");
+    let at_once = layer(&per_tenant("code"))
+        .identify_with(tenant)
         .identify_with(|_| Identity::new().plan("pro"));
+    let awaited = layer(&per_tenant("code"))
+        .identify_async(move |request| std::future::ready(tenant(request)))
+        .identify_async(|_| async { Identity::new().plan("pro") });
     let steps = [("GET /a", 200), ("GET /a", 200), ("GET /a", 429), ("GET /b", 200)];
-    App::behind(limits).expect_lines(&steps).await;
+    for limits in [at_once, awaited] {
+        App::behind(limits).expect_lines(&steps).await;
+    }
 }
 
 async fn a_look_up_supplies_the_tenant_and_plan(store: Store) {

@@ -104,8 +104,9 @@ impl RateLimitLayer {
 
     /// Waits for attributes that take a look-up, such as the tenant and plan of an API key.
     ///
-    /// They beat all others. The look-up runs before this layer's limits do, so shield it with a
-    /// limit by address in an earlier layer: see [`only`](Self::only).
+    /// They beat all others, and those of earlier calls. The look-up runs before this layer's
+    /// limits do, so shield it with a limit by address in an earlier layer: see
+    /// [`only`](Self::only).
     ///
     /// ```
     /// # use tower_ratelimit::{Identity, RateLimitLayer};
@@ -121,7 +122,18 @@ impl RateLimitLayer {
         self,
         look_up: impl Fn(&Parts) -> F + Send + Sync + 'static,
     ) -> Self {
-        self.with(|it| it.look_up = Some(Arc::new(move |request| Box::pin(look_up(request)))))
+        self.with(|it| {
+            let earlier = it.look_up.take();
+            it.look_up = Some(Arc::new(move |request| {
+                let (earlier, later) = (earlier.as_ref().map(|it| it(request)), look_up(request));
+                let Some(earlier) = earlier else { return Box::pin(later) };
+                Box::pin(async {
+                    let mut identity = earlier.await;
+                    identity.merge(&later.await);
+                    identity
+                })
+            }));
+        })
     }
 
     /// Computes what a request costs. `None` leaves it at its route's cost, or one.

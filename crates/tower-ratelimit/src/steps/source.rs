@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use http::{
     HeaderName,
-    header::{AUTHORIZATION, COOKIE},
+    header::{AUTHORIZATION, COOKIE, HOST},
     request::Parts,
 };
 use percent_encoding::percent_decode;
@@ -31,6 +31,8 @@ enum Place {
     Credentials {
         bearer_only: bool,
     },
+    /// HTTP/2 has it in the URI, and HTTP/1 in a header.
+    Host,
     Query(String),
     Cookie(String),
     Path(String, Box<PathParameter>),
@@ -44,6 +46,7 @@ impl Sources {
                 Source::Header(name) if AUTHORIZATION == **name => {
                     Place::Credentials { bearer_only: false }
                 }
+                Source::Header(name) if HOST == **name => Place::Host,
                 Source::Header(name) => Place::Header(name.parse().ok()?),
                 Source::Bearer => Place::Credentials { bearer_only: true },
                 Source::Query(name) => Place::Query(name.clone()),
@@ -113,6 +116,10 @@ impl Place {
                     }
                 }
             }
+            Self::Host => {
+                let in_uri = request.uri.host().map(str::as_bytes);
+                lines(&HOST).chain(in_uri).map(host_name).for_each(found);
+            }
             Self::Query(name) => {
                 let query = request.uri.query().unwrap_or_default();
                 for (_, value) in
@@ -143,6 +150,17 @@ impl Place {
 fn scheme_and_credentials(line: &[u8]) -> (&[u8], &[u8]) {
     let (scheme, rest) = line.split_at(line.iter().position(u8::is_ascii_whitespace).unwrap_or(0));
     (scheme, rest.trim_ascii_start())
+}
+
+/// In lower case, with no port and no final dot.
+fn host_name(authority: &[u8]) -> Cow<'_, [u8]> {
+    let port = authority.iter().rposition(|byte| !byte.is_ascii_digit());
+    let host = port.filter(|at| authority[*at] == b':').map_or(authority, |at| &authority[..at]);
+    let host = host.strip_suffix(b".").unwrap_or(host);
+    match host.iter().any(u8::is_ascii_uppercase) {
+        true => host.to_ascii_lowercase().into(),
+        false => host.into(),
+    }
 }
 
 /// Cookie libraries strip quotes and decode percent signs, in names too.
