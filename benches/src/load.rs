@@ -11,6 +11,10 @@ use std::{
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use rand_distr::Zipf;
 
+/// Checks in flight when a store is driven flat out.
+pub const TASKS: usize = 256;
+pub const TENANTS: usize = 500;
+
 /// The fields of a limit, for each way that one can be decided.
 pub const ALGORITHMS: [(&str, &str); 10] = [
     ("token_bucket", "rate = '10000/min'"),
@@ -73,12 +77,4 @@ pub fn nanos_each<T>(picks: &[Vec<u32>], call: impl Fn(usize) -> T + Sync) -> f6
         let threads: Vec<_> = picks.iter().map(|picks| scope.spawn(|| time(picks))).collect();
         threads.into_iter().map(|thread| thread.join().expect("no panic")).fold(0.0, f64::max)
     })
-}
-
-/// This process's resident memory in bytes. Linux only.
-pub fn resident_bytes() -> f64 {
-    let status = std::fs::read_to_string("/proc/self/status").expect("this is Linux");
-    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
-    let kilobytes = line.and_then(|line| line.split_whitespace().next()?.parse::<f64>().ok());
-    kilobytes.expect("the kernel reports RssAnon") * 1024.0
 }

@@ -4,10 +4,11 @@ use std::{net::Ipv4Addr, num::NonZeroU32, process::Command, time::Instant};
 
 use ratelimit_benches::{
     Samples, Target,
-    load::{ALGORITHMS, Spread, keys, nanos_each, now, resident_bytes},
+    load::{ALGORITHMS, Spread, keys, nanos_each, now},
     rounds, section, take_turns, wanted,
 };
 use ratelimit_core::{Clock, Digest, Identity, Limiter, Policy};
+use ratelimit_testbed::drill;
 
 const CALLS: usize = 1_500_000;
 
@@ -74,6 +75,7 @@ fn floor() {
 fn print_bytes_a_key(of_ours: bool) {
     let keys = keys(1_000_000);
     let (ours, theirs) = (limiter(&per_key("rate = '10/hour'"), 0), governor());
+    let resident_bytes = || drill::resident_bytes().expect("this is Linux") as f64;
     let before = resident_bytes();
     for key in &keys {
         assert!(if of_ours { check(&ours, key) } else { theirs.check_key(key).is_ok() });

@@ -74,7 +74,6 @@ async fn beside_peers(spread: Spread, rates: Rates) -> Result<()> {
     let tier_check = async |tier: &tower_rate_tier::RateTier, workload: &Workload, pick| {
         tier.check(workload.subject(pick).0, "all", 1).await.expect("Redis answers").is_ok()
     };
-    #[cfg_attr(not(feature = "limitador"), expect(unused_mut))]
     let mut field = vec![
         ("ours", contender!(redis, workload, Pace::Flat, SECONDS, ours, Ours::check)),
         (
@@ -86,13 +85,12 @@ async fn beside_peers(spread: Spread, rates: Rates) -> Result<()> {
             contender!(redis, workload, Pace::Flat, SECONDS, tier, tier_check),
         ),
     ];
-    #[cfg(feature = "limitador")]
-    for (name, is_cached) in [("limitador, async", false), ("limitador, cached", true)] {
-        let peer = Rc::new(peers::Limitador::connect(&redis.url(), is_cached, rates).await?);
-        field.push((
-            name,
-            contender!(redis, workload, Pace::Flat, SECONDS, peer, peers::Limitador::check),
-        ));
+    if let Ok(program) = std::env::var("LIMITADOR") {
+        for (name, mode) in [("limitador, async", "async"), ("limitador, cached", "cached")] {
+            let program = program.clone();
+            let spell = move || peers::limitador(&program, &redis.url(), mode, spread, rates);
+            field.push((name, Box::new(move || Box::pin(std::future::ready(spell())))));
+        }
     }
     let spells = race(&field.iter().map(|(_, contender)| contender).collect::<Vec<_>>()).await?;
     ensure_honest(&ours, &spells[0])?;

@@ -1,11 +1,16 @@
 //! The other ways to limit on Redis, each set up as well as its documentation allows.
 
-use std::time::Duration;
+use std::{process::Stdio, time::Duration};
 
 use anyhow::Result;
 use fred::prelude::*;
 
-use crate::workload::{Rates, Workload};
+use ratelimit_benches::load::Spread;
+
+use crate::{
+    SECONDS,
+    workload::{Rates, Spell, Workload},
+};
 
 /// The script that most articles give: one call a check, a hash for each token bucket.
 const TEXTBOOK: &str = "
@@ -68,37 +73,18 @@ pub async fn tier(url: &str, rates: Rates) -> Result<tower_rate_tier::RateTier> 
         .build())
 }
 
-#[cfg(feature = "limitador")]
-pub struct Limitador(limitador::AsyncRateLimiter, limitador::limit::Namespace);
-
-#[cfg(feature = "limitador")]
-impl Limitador {
-    pub async fn connect(url: &str, is_cached: bool, rates: Rates) -> Result<Self> {
-        use limitador::{
-            AsyncRateLimiter,
-            limit::Limit,
-            storage::redis::{AsyncRedisStorage, CachedRedisStorageBuilder},
-        };
-        let limiter = AsyncRateLimiter::new_with_storage(if is_cached {
-            let cached = CachedRedisStorageBuilder::new(url).max_cached_counters(250_000);
-            Box::new(cached.response_timeout(Duration::from_secs(5)).build().await?)
-        } else {
-            Box::new(AsyncRedisStorage::new(url).await?)
-        });
-        for (rate, variable) in rates.into_iter().zip([Some("key"), Some("tenant"), None]) {
-            let variables = variable.map(|name| name.try_into().expect("a plain name"));
-            let id = variable.unwrap_or("all");
-            limiter.add_limit(Limit::with_id(id, "api", rate.into(), 1, vec![], variables));
-        }
-        Ok(Self(limiter, "api".into()))
-    }
-
-    pub async fn check(&self, workload: &Workload, pick: usize) -> bool {
-        let (key, tenant) = workload.subject(pick);
-        let values = [("key", key), ("tenant", tenant)]
-            .map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let context = std::collections::HashMap::from(values).into();
-        let result = self.0.check_rate_limited_and_update(&self.1, &context, 1, false).await;
-        !result.expect("Redis answers").limited
-    }
+/// One spell of limitador, which runs as the `program` built from `benches/limitador`.
+pub fn limitador(
+    program: &str,
+    url: &str,
+    mode: &str,
+    spread: Spread,
+    rates: Rates,
+) -> Result<Spell> {
+    let mut command = std::process::Command::new(program);
+    command.args([url, mode, &format!("{spread:?}"), &SECONDS.to_string()]);
+    let output =
+        command.args(rates.map(|rate| rate.to_string())).stderr(Stdio::inherit()).output()?;
+    let checks = String::from_utf8(output.stdout)?.trim().parse()?;
+    Ok(Spell { checks, seconds: SECONDS, ..Spell::default() })
 }

@@ -10,15 +10,12 @@ use anyhow::Result;
 use futures_util::future::join_all;
 use ratelimit_benches::{
     Samples,
-    load::{Spread, keys},
+    load::{Spread, TASKS, TENANTS, keys},
 };
 use ratelimit_core::{DecidedBy, Identity, Limiter, Policy};
 use ratelimit_redis::RedisStore;
 use ratelimit_testbed::fixture::{Redis, wait_until};
 use tokio::task::{spawn_local, yield_now};
-
-const TASKS: usize = 256;
-const TENANTS: usize = 500;
 
 /// Requests a second for each key, for each tenant, and in all.
 pub type Rates = [u32; 3];
