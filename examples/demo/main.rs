@@ -31,7 +31,7 @@ fn main() -> ExitCode {
         let address = server.address();
         if flags.server.policy == Path::new(DEFAULT_POLICY) {
             server.announce(&format!(
-                "See a 429: curl -si -X POST 'http://{address}/v1/coupons/apply?n=[1-11]' | tail -n 12"
+                "See a 429: curl -s -w ' %{{http_code}}\\n' -X POST 'http://{address}/v1/coupons/apply?n=[1-11]'"
             ));
         }
         if flags.sample_traffic {
