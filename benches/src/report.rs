@@ -20,7 +20,7 @@ pub fn section(title: &str) {
 }
 
 /// Measures each contender once a round, so that the machine's noise falls on all alike.
-pub fn take_turns<const N: usize>(mut contenders: [&mut dyn FnMut() -> f64; N]) -> [Samples; N] {
+pub fn take_turns<const N: usize>(contenders: [&mut dyn FnMut() -> f64; N]) -> [Samples; N] {
     let mut samples = [(); N].map(|()| Samples::default());
     for round in 0..rounds() {
         for turn in 0..N {

@@ -13,7 +13,7 @@ use ratelimit_testbed::fixture::Redis;
 
 enum World {
     Memory,
-    Redis(Redis),
+    Redis(Box<Redis>),
 }
 
 /// A limiter with counters of its own, and the clock that it runs on.
@@ -203,7 +203,10 @@ async fn only_listed_statuses_stay_charged(world: &World) {
     for status in [200, 401, 200, 200, 401] {
         let mut attempt = scene.check(1).await;
         assert!(attempt.is_allowed());
+        let before = remaining(&attempt);
+        scene.pass(Duration::from_millis(2)).await;
         attempt.complete(status);
+        assert_eq!(remaining(&attempt), before + u64::from(status == 200));
     }
     assert!(!scene.check(1).await.is_allowed());
 }
@@ -282,12 +285,12 @@ async fn in_memory() {
 
 #[tokio::test]
 async fn on_one_redis() -> Result<()> {
-    Box::pin(run_all(World::Redis(Redis::standalone().await?))).await;
+    Box::pin(run_all(World::Redis(Redis::standalone().await?.into()))).await;
     Ok(())
 }
 
 #[tokio::test]
 async fn on_a_cluster() -> Result<()> {
-    Box::pin(run_all(World::Redis(Redis::cluster(3).await?))).await;
+    Box::pin(run_all(World::Redis(Redis::cluster(3).await?.into()))).await;
     Ok(())
 }

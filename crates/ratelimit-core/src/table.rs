@@ -141,17 +141,18 @@ impl<S> Table<S> {
     }
 
     /// Locks the shards of all `ids`, in one fixed order so that callers cannot deadlock.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock_all(&self, ids: impl Iterator<Item = BucketId>) -> Locked<'_, S> {
-        let mut order: SmallVec<[(usize, usize); 4]> = SmallVec::new();
+        let mut locked = Locked { guards: SmallVec::new(), guard_of: SmallVec::new() };
+        let mut order: SmallVec<[u64; 4]> = SmallVec::new();
         for (nth, id) in ids.enumerate() {
-            order.push((self.index(id), nth));
+            order.push((self.index(id) as u64) << 32 | nth as u64);
+            locked.guard_of.push(0);
         }
         order.sort_unstable();
-        let mut locked = Locked { guards: SmallVec::new(), guard_of: SmallVec::new() };
-        locked.guard_of.resize(order.len(), 0);
         let mut last = usize::MAX;
-        for &(index, nth) in &order {
+        for place in order.iter() {
+            let (index, nth) = ((place >> 32) as usize, *place as u32 as usize);
             if index != last {
                 locked.guards.push(self.shards[index].0.lock());
                 last = index;

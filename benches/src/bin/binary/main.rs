@@ -68,7 +68,7 @@ fn demo(runtime: &Runtime) {
     for keys in [1_000, 100_000] {
         let load = Load::new(Call::Shop, keys);
         // Until each key has been seen.
-        (0..2).for_each(|_| _ = load.rate(&ours));
+        (0..keys / 16_000 + 2).for_each(|_| _ = load.rate(&ours));
         let [ours, bare] = take_turns([&mut || load.rate(&ours), &mut || load.rate(&bare)]);
         let work = format!("The demo, three limits on three shards, {keys} keys");
         ours.print_rate(&work, "requests/s", ("no layer", &bare), Target::AtLeast(0.9));

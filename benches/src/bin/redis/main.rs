@@ -95,7 +95,7 @@ async fn beside_peers(spread: Spread, rates: Rates) -> Result<()> {
     let spells = race(&field.iter().map(|(_, contender)| contender).collect::<Vec<_>>()).await?;
     ensure_honest(&ours, &spells[0])?;
     let (work, rate) = (
-        format!("Three limits, 100000 keys, {spread:?}"),
+        format!("Three limits, 100000 keys at {}/s, {spread:?}", rates[0]),
         each(&spells[0], Spell::thousands_a_second),
     );
     rate.print(&work, "k/s", AtLeast(1000.0));
@@ -128,12 +128,14 @@ async fn exact() -> Result<()> {
         AtLeast(2.0),
     );
     let half = Pace::PerSecond(rate.median() * 1e3 / 2.0);
-    let spells = race(&[&contender!(redis, workload, half, SECONDS, ours, Ours::check)]).await?;
-    each(&spells[0], |it| it.latencies.quantile(0.99)).print(
-        "p99 of a check that waits, at half that rate",
-        "ms",
-        AtMost(5.0),
-    );
+    // Redis deletes expired keys `hz` times a second, and serves nobody meanwhile.
+    for hz in [10, 100] {
+        redis.node(0).run::<()>(&format!("CONFIG SET hz {hz}")).await?;
+        let spells =
+            race(&[&contender!(redis, workload, half, SECONDS, ours, Ours::check)]).await?;
+        let work = format!("p99 of a check that waits, at half that rate, `hz {hz}`");
+        each(&spells[0], |it| it.latencies.quantile(0.99)).print(&work, "ms", AtMost(5.0));
+    }
     Ok(())
 }
 
@@ -282,6 +284,7 @@ async fn run() -> Result<()> {
     }
     parts! {
         "uniform" => beside_peers(Spread::Uniform, USUAL),
+        "uniform" => beside_peers(Spread::Uniform, [1_000, USUAL[1], USUAL[2]]),
         "zipf" => beside_peers(Spread::Zipf, ROOMY),
         "exact" => exact(),
         "cluster" => cluster_cpu(100_000, USUAL, 5.0),

@@ -8,7 +8,7 @@ mod text;
 mod timeline;
 mod trial;
 
-use std::path::PathBuf;
+use std::{mem, panic, path::PathBuf, sync::mpsc, thread};
 
 use anyhow::{Result, bail};
 use clap::Args;
@@ -22,6 +22,10 @@ use self::{
     trial::Trial,
 };
 use crate::access_log::FORMATS;
+
+/// One thread reads while another decides. It hands over so many entries at a time.
+const BATCH: usize = 1_024;
+const BATCHES_AHEAD: usize = 4;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -59,18 +63,29 @@ impl Replay {
         let mut entries = InOrder::new(Logs::open(&self.logs, headers, &progress)?);
 
         let (mut timeline, mut changes) = (Timeline::default(), Changes::default());
-        while let Some(batch) = entries.next_batch()? {
-            for entry in batch {
-                let time = entry.time;
-                let mut request = trial::Logged::from(entry);
-                let mut refused = [false; 2];
-                for (trial, refused) in trials.iter_mut().zip(&mut refused) {
-                    *refused = !trial.admits(&mut request);
+        let (send, batches) = mpsc::sync_channel(BATCHES_AHEAD);
+        let reader = thread::spawn(move || -> Result<InOrder> {
+            let mut gathered = Vec::new();
+            while let Some(mut batch) = entries.next_batch()? {
+                gathered.append(&mut batch);
+                if gathered.len() >= BATCH {
+                    send.send(mem::replace(&mut gathered, Vec::with_capacity(2 * BATCH))).ok();
                 }
-                timeline.add(time.as_secs(), refused);
-                changes.add(refused);
             }
+            send.send(gathered).ok();
+            Ok(entries)
+        });
+        for entry in batches.into_iter().flatten() {
+            let time = entry.time;
+            let mut request = trial::Logged::from(entry);
+            let mut refused = [false; 2];
+            for (trial, refused) in trials.iter_mut().zip(&mut refused) {
+                *refused = !trial.admits(&mut request);
+            }
+            timeline.add(time.as_secs(), refused);
+            changes.add(refused);
         }
+        let entries = reader.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
         progress.finish_and_clear();
 
         let (late, too_late, skipped) = (entries.late, entries.too_late, entries.logs.skipped);

@@ -20,7 +20,7 @@ use crate::{
     clock::Micros,
     gauge::{Check, Verdict},
     rulebook::Rulebook,
-    store::{BucketId, Meter, Settlement, Store, Tag},
+    store::{BucketId, Counter, Meter, Settlement, Store, Tag},
     table::{Slots, Table},
     telemetry::Telemetry,
 };
@@ -85,20 +85,22 @@ impl Fleet {
     ) -> bool {
         let (gauges, fleet) = (book.gauges(), self.size());
         let mut locked = self.views.lock_all(checks.iter().map(|check| check.id));
-        let mut before = SmallVec::<[Verdict; 8]>::new();
+        let mut before = SmallVec::<[(Verdict, Counter); 4]>::new();
         let mut draw = None;
         for (nth, check) in checks.iter_mut().enumerate() {
-            before.push(check.verdict);
             if !check.is_undecided() {
+                before.push((check.verdict, Counter::default()));
                 continue;
             }
             let gauge = check.gauge(gauges);
             let view = self.view(locked.shard(nth), check.id, &gauge.meter, now);
+            let projected = view.projected(now);
+            before.push((check.verdict, projected));
             let has_failed = matches!(check.verdict, Verdict::Failed | Verdict::Overdue);
             let has_failed = has_failed || self.breakers.is_open(&*self.store, check.id.tag());
             if !has_failed {
                 let is_overdue = matches!(check.verdict, Verdict::Asked | Verdict::Stranded);
-                let due = view.judge(gauge, check, fleet, is_overdue, now);
+                let due = view.judge(gauge, check, fleet, is_overdue, projected, now);
                 self.schedule(view, due, now);
             }
             if let Some(identity) = identity
@@ -115,7 +117,7 @@ impl Fleet {
             return true;
         }
         if let Some(nth) = checks.iter().position(|check| check.verdict == Verdict::Unsure)
-            && before[nth] == Verdict::Open
+            && before[nth].0 == Verdict::Open
             && let Some(view) = locked.shard(nth).get(checks[nth].id)
         {
             view.join_queue(checks[nth].gauge(gauges), &mut checks[nth], now);
@@ -124,18 +126,23 @@ impl Fleet {
             }
         }
         let all_fit = !checks.iter().any(Check::is_undecided);
-        for (nth, (check, before)) in checks.iter_mut().zip(before).enumerate() {
+        for (nth, (check, &(before, projected))) in checks.iter_mut().zip(&before).enumerate() {
             let was_asked = matches!(before, Verdict::Asked | Verdict::Overdue);
             if !all_fit && check.verdict == Verdict::Fits {
                 // Credit is not set aside: it is judged again once the store has answered.
                 check.verdict = if before == Verdict::Unsure { Verdict::Open } else { before };
             } else if check.verdict == Verdict::Fits {
-                let view = self.view(locked.shard(nth), check.id, &check.gauge(gauges).meter, now);
+                let shard = locked.shard(nth);
+                let view = match shard.get(check.id) {
+                    Some(view) => view,
+                    // The view of a later check has pushed it out.
+                    None => self.view(shard, check.id, &check.gauge(gauges).meter, now),
+                };
                 let due = if check.decided_by == DecidedBy::Degraded {
                     view.spend_degraded(check, was_asked, now);
                     Some(Due::WithinASecond)
                 } else {
-                    view.spend(check, was_asked, fleet, now)
+                    view.spend(check, was_asked, fleet, projected, now)
                 };
                 self.schedule(view, due, now);
             }

@@ -140,7 +140,8 @@ impl Engine {
         if amount != 0.0 {
             self.adjust(gauge, check.id, Settlement { amount, dated, capped: false }, now);
         }
-        check.used += amount;
+        // What was not given back has refilled by itself.
+        check.used = (check.used + cost - check.cost).max(check.used.min(0.0));
         check.cost = cost;
         if cost == 0.0 {
             check.verdict = Verdict::Fits;

@@ -93,7 +93,7 @@ impl View {
         was_asked: bool,
         now: Micros,
     ) {
-        self.record(check, now);
+        self.record(check, self.projected(now));
         let at = self.counter.at;
         if self.meter.kind == Kind::Concurrent {
             self.extras().slots += check.cost;

@@ -24,9 +24,21 @@ impl View {
         self.extras.as_ref().map_or(0.0, |extras| extras.prepaid)
     }
 
+    #[inline]
+    fn credit(&mut self, fleet: FleetSize) -> f64 {
+        if !fleet.counted {
+            return 0.0;
+        }
+        if self.credit.1 != fleet.instances {
+            self.credit = (fleet.credit(&self.meter, self.left) as f32, fleet.instances);
+        }
+        self.credit.0.into()
+    }
+
     /// Refuses, finds that the request fits on credit, or leaves the check unsure.
     ///
-    /// `is_overdue` says that the store has not answered within `timeout`.
+    /// `counter` is the view [`projected`](Self::projected) to `now`. `is_overdue` says that the store has not
+    /// answered within `timeout`.
     #[inline]
     pub(in crate::engine) fn judge(
         &mut self,
@@ -34,9 +46,10 @@ impl View {
         check: &mut Check,
         fleet: FleetSize,
         is_overdue: bool,
+        counter: Counter,
         now: Micros,
     ) -> Option<Due> {
-        let (meter, counter, age) = (&gauge.meter, self.projected(now), self.age(now));
+        let (meter, age) = (&gauge.meter, self.age(now));
         check.observe(meter, &counter);
         check.decided_by = DecidedBy::Credit;
         if check.cost == 0.0 || (self.prepaid() >= check.cost && !gauge.exact) {
@@ -65,7 +78,7 @@ impl View {
         let fits_on_credit = if meter.kind == Kind::Penalty {
             check.used.is_infinite() && (is_known || is_new)
         } else {
-            let credit = fleet.credit(meter, if is_new { meter.size } else { self.left });
+            let credit = if is_new { fleet.credit(meter, meter.size) } else { self.credit(fleet) };
             (fits && (is_known || is_new) && meter.gives_credit() && !gauge.exact)
                 && self.unsettled + self.in_flight + check.cost <= credit
                 && meter.common_date(self.unsettled, self.dated, counter.at).is_some()
@@ -142,6 +155,7 @@ impl View {
         check: &mut Check,
         was_asked: bool,
         fleet: FleetSize,
+        projected: Counter,
         now: Micros,
     ) -> Option<Due> {
         check.verdict = Verdict::Charged;
@@ -152,14 +166,14 @@ impl View {
             self.extras().prepaid -= check.cost;
             return None;
         }
-        self.record(check, now);
+        self.record(check, projected);
         if was_asked {
             self.in_flight += check.cost;
             return None;
         }
         self.owe(check.cost, self.counter.at);
         // A busy bucket is renewed before its credit runs out; a quiet one can wait for company.
-        let is_half_spent = self.unsettled * 2.0 >= fleet.credit(&self.meter, self.left);
+        let is_half_spent = self.unsettled * 2.0 >= self.credit(fleet);
         Some(match is_half_spent {
             true => Due::Within((self.age(now) / 4).min(URGENT_DELAY)),
             false => Due::WithinASecond,

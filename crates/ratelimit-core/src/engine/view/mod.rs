@@ -72,6 +72,8 @@ pub(super) struct View {
     arrived_at: Micros,
     /// What that word said was left.
     left: f64,
+    /// The credit that follows from `left`, and the fleet size that it was worked out for.
+    credit: (f32, u32),
     /// Admitted here, and not yet sent.
     pub(super) unsettled: f64,
     pub(super) dated: Micros,
@@ -94,6 +96,7 @@ impl View {
             heard_at: 0,
             arrived_at: 0,
             left: 0.0,
+            credit: (0.0, 0),
             unsettled: 0.0,
             dated: 0,
             in_flight: 0.0,
@@ -146,9 +149,9 @@ impl View {
     }
 
     /// Adds an admission to the local picture.
-    #[inline]
-    pub(super) fn record(&mut self, check: &mut Check, now: Micros) {
-        self.counter = self.projected(now);
+    #[inline(always)]
+    fn record(&mut self, check: &mut Check, projected: Counter) {
+        self.counter = projected;
         self.meter.take(&mut self.counter, check.cost);
         check.charged(&self.meter, &self.counter);
     }

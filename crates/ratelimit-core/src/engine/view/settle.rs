@@ -125,7 +125,7 @@ impl View {
         (self.skew, self.heard_at) = (store_now.wrapping_sub(sent_at) as i64, sent_at);
         self.arrived_at = now;
         self.counter = self.meter.advanced(standing.counter, store_now);
-        self.left = self.meter.size - self.meter.used(&self.counter);
+        (self.left, self.credit) = (self.meter.size - self.meter.used(&self.counter), (0.0, 0));
         let since = Settlement {
             amount: self.unsettled + self.in_flight,
             dated: store_now,
