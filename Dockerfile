@@ -1,6 +1,6 @@
 # The `ratelimit` binary; see docs/binary.md.
 ARG BUILDER=rust:1.95-bookworm
-ARG RUNTIME=gcr.io/distroless/cc-debian12
+ARG RUNTIME=debian:bookworm-slim
 
 FROM ${BUILDER} AS build
 WORKDIR /src
@@ -8,6 +8,7 @@ COPY . .
 RUN cargo build --release --locked --package ratelimit-cli
 
 FROM ${RUNTIME}
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /src/target/release/ratelimit /usr/local/bin/ratelimit
 # Only the ports that are published can be reached from outside the container's network.
 ENV RATELIMIT_POLICY=/etc/ratelimit/limits.toml \

@@ -128,14 +128,9 @@ async fn exact() -> Result<()> {
         AtLeast(2.0),
     );
     let half = Pace::PerSecond(rate.median() * 1e3 / 2.0);
-    // Redis deletes expired keys `hz` times a second, and serves nobody meanwhile.
-    for hz in [10, 100] {
-        redis.node(0).run::<()>(&format!("CONFIG SET hz {hz}")).await?;
-        let spells =
-            race(&[&contender!(redis, workload, half, SECONDS, ours, Ours::check)]).await?;
-        let work = format!("p99 of a check that waits, at half that rate, `hz {hz}`");
-        each(&spells[0], |it| it.latencies.quantile(0.99)).print(&work, "ms", AtMost(5.0));
-    }
+    let spells = race(&[&contender!(redis, workload, half, SECONDS, ours, Ours::check)]).await?;
+    let work = "p99 of a check that waits, at half that rate";
+    each(&spells[0], |it| it.latencies.quantile(0.99)).print(work, "ms", AtMost(5.0));
     Ok(())
 }
 

@@ -141,11 +141,7 @@ async fn descriptors_that_differ_are_charged_apart() -> Result<()> {
     assert_eq!(summary(&two), "OK, OK ip 97, OK tenant 2, OK tenant 2");
     assert_eq!(two["statuses"][1]["currentLimit"]["requestsPerUnit"], 10);
     let one_spent = service.call(3, &[client(), tenant("a"), tenant("c")]);
-    let one_spent = summary(&one_spent);
-    assert!(
-        one_spent.starts_with("OVER_LIMIT, OK ip 9")
-            && one_spent.contains("OVER_LIMIT tenant 2, OK")
-    );
+    assert_eq!(summary(&one_spent), "OVER_LIMIT, OK ip 97, OVER_LIMIT tenant 2, OK tenant 5");
 
     // What is left below shows that the refused call was charged to nothing.
     let mut tokens = descriptor(&["tenant=c", "kind=tokens"]);

@@ -215,6 +215,20 @@ async fn a_saturated_global_limit_holds_and_refusals_cost_subjects_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_changed_limit_keeps_credit_within_its_new_size() {
+    let plans = "plans = { large = '2000/year', small = '3/year' }";
+    let policy = per_tenant(&format!("rate = '1000/year'\n{plans}"));
+    let fleet =
+        Fleet::start(&policy.replace("[identity]", "[identity]\nplan = 'code'"), 2, 1).await;
+    assert_eq!(fleet.race(&tenant("a"), 1).await, 2);
+    let raised = fleet.limiters[0].check(&tenant("a").plan("large"), 1).await;
+    assert_eq!(raised.decided_by(), DecidedBy::Credit);
+    sleep(seconds(1.1)).await;
+    assert_eq!(fleet.race(&tenant("a").plan("small"), 9).await, 0);
+    assert_eq!(fleet.race(&tenant("a"), 9).await, 18);
+}
+
+#[tokio::test(start_paused = true)]
 async fn eviction_and_shutdown_settle_first() {
     let fleet = Fleet::with_capacity(&per_tenant("rate = '1000/year'"), 2, 1, 32).await;
     let limiter = &fleet.limiters[1];

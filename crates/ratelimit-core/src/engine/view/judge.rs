@@ -61,7 +61,7 @@ impl View {
         let is_refundable = !gauge.counted_statuses.is_empty();
         let refusal_lasts = if is_refundable { LONGEST_HOLD } else { REFUSAL_LASTS };
         let hold = self.hold(check.cost, now);
-        if age < refusal_lasts && (hold > 0 || !(fits || meter.is_list())) {
+        if age < refusal_lasts && !self.is_remeasured && (hold > 0 || !(fits || meter.is_list())) {
             // The view may run ahead of the store by as long as its last call took.
             let lead =
                 if meter.is_list() { 0 } else { self.arrived_at.saturating_sub(self.heard_at) };

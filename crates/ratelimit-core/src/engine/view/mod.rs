@@ -61,6 +61,8 @@ pub(super) struct View {
     pub(super) queued: Queued,
     /// `unsettled` includes use from an outage.
     pub(super) capped: bool,
+    /// The limit has changed since the store's last word.
+    is_remeasured: bool,
     pub(super) meter: Meter,
     /// The store's last word plus this instance's use since, on the store's clock.
     pub(super) counter: Counter,
@@ -90,6 +92,7 @@ impl View {
             id,
             queued: Queued::No,
             capped: false,
+            is_remeasured: false,
             meter,
             counter: Counter::default(),
             skew,
@@ -129,12 +132,13 @@ impl View {
         self.arrived_at >= time
     }
 
-    /// Follows a change of limit. What the store said under the old one decides nothing more.
+    /// Follows a change of limit. Old refusals end; credit goes on under the new size, so that a
+    /// new policy does not send every subject to the store at once.
     #[inline]
     pub(super) fn measure_by(&mut self, meter: &Meter) {
         if self.meter != *meter {
-            self.meter = *meter;
-            self.heard_at = self.heard_at.min(1);
+            (self.left, self.credit) = (self.left + meter.size - self.meter.size, (0.0, 0));
+            (self.meter, self.is_remeasured) = (*meter, true);
             if let Some(extras) = &mut self.extras {
                 (extras.hold_until, extras.prepaid) = (0, 0.0);
             }

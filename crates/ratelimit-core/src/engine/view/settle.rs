@@ -123,7 +123,7 @@ impl View {
         // Counting from the call's start runs the view a little ahead, so that it errs towards
         // asking and not towards refusing.
         (self.skew, self.heard_at) = (store_now.wrapping_sub(sent_at) as i64, sent_at);
-        self.arrived_at = now;
+        (self.arrived_at, self.is_remeasured) = (now, false);
         self.counter = self.meter.advanced(standing.counter, store_now);
         (self.left, self.credit) = (self.meter.size - self.meter.used(&self.counter), (0.0, 0));
         let since = Settlement {
