@@ -150,9 +150,8 @@ async fn long_outage() -> Result<()> {
     let visitor = |_| Identity::new().api_key(rand::random::<u128>().to_le_bytes());
     let megabytes = || Samples(vec![resident_bytes().unwrap_or(0) as f64 / 1e6]);
 
-    // Memory grows until the table of views is full.
-    let health = || fleet.limiter(0).health();
-    while health().buckets < health().capacity {
+    // Memory grows until the table of views is full, which these fill three times over.
+    for _ in 0..3 * fleet.limiter(0).health().capacity / 100_000 {
         fleet.drive(100_000.0, SECOND, visitor).await;
     }
     let full = megabytes();

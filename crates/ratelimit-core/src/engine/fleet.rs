@@ -19,6 +19,7 @@ use crate::{
     Clock, DecidedBy, Identity,
     clock::Micros,
     gauge::{Check, Verdict},
+    policy::OnFailure,
     rulebook::Rulebook,
     store::{BucketId, Counter, Meter, Settlement, Store, Tag},
     table::{Slots, Table},
@@ -120,7 +121,11 @@ impl Fleet {
             && before[nth].0 == Verdict::Open
             && let Some(view) = locked.shard(nth).get(checks[nth].id)
         {
-            view.join_queue(checks[nth].gauge(gauges), &mut checks[nth], now);
+            // The store may turn out to have failed, and only `degrade` would then refuse too.
+            let gauge = checks[nth].gauge;
+            let degrades = |who| book.failure_handling(who, gauge).0 == OnFailure::Degrade;
+            let may_refuse = || identity.is_some_and(degrades);
+            view.join_queue(checks[nth].gauge(gauges), &mut checks[nth], may_refuse, now);
             if checks[nth].refuses() {
                 return true;
             }

@@ -94,13 +94,20 @@ impl View {
 
     /// Counts a request that goes to ask the store about this bucket first, or refuses it if those
     /// ahead of it want more than even a full bucket has. So a flood cannot fill the queue.
-    pub(in crate::engine) fn join_queue(&mut self, gauge: &Gauge, check: &mut Check, now: Micros) {
+    pub(in crate::engine) fn join_queue(
+        &mut self,
+        gauge: &Gauge,
+        check: &mut Check,
+        may_refuse: impl FnOnce() -> bool,
+        now: Micros,
+    ) {
         let (ahead, since) = match self.asked {
             (_, since) if now.abs_diff(since) > REFUSAL_LASTS => (0.0, now),
             asked => asked,
         };
         let most = self.meter.size + self.meter.rate * now.abs_diff(since) as f64;
-        if ahead > most + SPARE_ASKS && self.meter.kind != Kind::Penalty && !gauge.shadow {
+        let is_enforced = self.meter.kind != Kind::Penalty && !gauge.shadow;
+        if ahead > most + SPARE_ASKS && is_enforced && may_refuse() {
             let full = Counter { used: self.meter.size, aux: self.meter.extra, at: check.at };
             let wait = match self.meter.kind {
                 Kind::SlidingLog => self.meter.period,
