@@ -44,14 +44,20 @@ pub enum Spread {
 
 impl Spread {
     /// `length` picks from `subjects`, made ahead so that picking is not timed.
-    pub fn picks(self, subjects: usize, length: usize, seed: u64) -> Vec<u32> {
+    pub fn picks(self, subjects: usize, length: usize, seed: u64) -> Vec<usize> {
         let mut rng = SmallRng::seed_from_u64(seed);
         let zipf = Zipf::new(subjects as f64, 1.0).expect("there is a subject");
         let pick = |_| match self {
-            Self::Uniform => rng.random_range(0..subjects as u32),
-            Self::Zipf => rng.sample(zipf) as u32 - 1,
+            Self::Uniform => rng.random_range(0..subjects),
+            Self::Zipf => rng.sample(zipf) as usize - 1,
         };
         (0..length).map(pick).collect()
+    }
+
+    /// The keys of `length` requests, in order. A server has just read a request's key, so looking
+    /// it up among `keys` would time a wait for memory that no limiter causes.
+    pub fn arrivals(self, keys: &[String], length: usize, seed: u64) -> Vec<String> {
+        self.picks(keys.len(), length, seed).into_iter().map(|pick| keys[pick].clone()).collect()
     }
 }
 
@@ -64,17 +70,17 @@ pub fn now<F: Future>(future: F) -> F::Output {
     }
 }
 
-/// Nanoseconds a call, with one thread for each list of picks, all running at once.
-pub fn nanos_each<T>(picks: &[Vec<u32>], call: impl Fn(usize) -> T + Sync) -> f64 {
-    let start = Barrier::new(picks.len());
-    let time = |picks: &Vec<u32>| {
+/// Nanoseconds a call, with one thread for each list of inputs, all running at once.
+pub fn nanos_each<I: Sync, T>(inputs: &[Vec<I>], call: impl Fn(&I) -> T + Sync) -> f64 {
+    let start = Barrier::new(inputs.len());
+    let time = |inputs: &Vec<I>| {
         start.wait();
         let began = Instant::now();
-        picks.iter().for_each(|pick| drop(black_box(call(black_box(*pick as usize)))));
-        began.elapsed().as_nanos() as f64 / picks.len() as f64
+        inputs.iter().for_each(|input| drop(black_box(call(black_box(input)))));
+        began.elapsed().as_nanos() as f64 / inputs.len() as f64
     };
     std::thread::scope(|scope| {
-        let threads: Vec<_> = picks.iter().map(|picks| scope.spawn(|| time(picks))).collect();
+        let threads: Vec<_> = inputs.iter().map(|inputs| scope.spawn(|| time(inputs))).collect();
         threads.into_iter().map(|thread| thread.join().expect("no panic")).fold(0.0, f64::max)
     })
 }

@@ -147,9 +147,7 @@ async fn a_full_redis_still_hands_out_its_rules() -> Result<()> {
         assert!(!fleet[1].add_rule(block(nth), None, &why()).await?.spread);
     }
     // An instance's own poll may still list them, once for each time that a call was late.
-    let stats: String = redis.node(0).run("INFO commandstats").await?;
-    let listings = stats.split("hkeys:calls=").nth(1).and_then(|rest| rest.split(',').next());
-    assert!(listings.unwrap_or("0").parse::<u32>()? < 5, "{stats}");
+    assert!(redis.node(0).calls("hkeys").await? < 5);
     redis.node(0).run::<()>("CONFIG SET maxmemory 0").await?;
     everywhere(&fleet, "it has spread", |limiter| blocks(limiter, 2)).await
 }

@@ -168,9 +168,7 @@ async fn one_tenants_flood_spares_the_store_and_its_neighbours() -> Result<()> {
     );
     assert_eq!((neighbours.refused(), neighbours.degraded()), (0, 0), "{}", logs.text());
     assert!(flood.admitted() as f64 <= 1.05 * 40.0 * (1.0 + flood.seconds()));
-    let stats: String = redis.node(0).run("INFO commandstats").await?;
-    let calls = stats.split_once("cmdstat_evalsha:calls=").and_then(|(_, it)| it.split_once(','));
-    let calls: usize = calls.expect("scripts ran").0.parse()?;
-    assert!(calls < flood.0.len() / 4, "{calls} calls for {} requests", flood.0.len());
+    let (calls, requests) = (redis.node(0).calls("evalsha").await?, flood.0.len());
+    assert!((1..requests / 4).contains(&calls), "{calls} calls for {requests} requests");
     Ok(())
 }

@@ -47,7 +47,7 @@ async fn main() -> Result<()> {
     for picks in picks.chunks(picks.len() / TASKS) {
         let task = async move {
             let (namespace, mut checks) = ("api".into(), 0_u64);
-            for (nth, pick) in picks.iter().map(|pick| *pick as usize).cycle().enumerate() {
+            for (nth, pick) in picks.iter().copied().cycle().enumerate() {
                 let tenant = format!("tenant-{}", pick % TENANTS);
                 let values =
                     [("key".to_owned(), keys[pick].clone()), ("tenant".to_owned(), tenant)];

@@ -25,7 +25,7 @@ const PROXY: &str = "trusted_proxies = ['10.0.0.0/8']";
 /// Requests from many clients, and the status that each must get.
 struct Load {
     template: Request<()>,
-    picks: Vec<u32>,
+    picks: Vec<usize>,
     status: StatusCode,
 }
 
@@ -37,9 +37,9 @@ impl Load {
         Self { template: template.expect("a valid request"), picks, status }
     }
 
-    fn request(&self, client: u32) -> Request<Body> {
+    fn request(&self, client: usize) -> Request<Body> {
         let mut request = self.template.clone().map(|()| Body::empty());
-        let peer = SocketAddr::from((Ipv4Addr::from(0x0a00_0000 + client), 50_000));
+        let peer = SocketAddr::from((Ipv4Addr::from(0x0a00_0000 + client as u32), 50_000));
         request.extensions_mut().insert(ConnectInfo(peer));
         request
     }

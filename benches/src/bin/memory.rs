@@ -43,11 +43,11 @@ fn beside_governor(subjects: usize, target: f64) {
         assert!(check(&ours, key) && theirs.check_key(key).is_ok());
     }
     for threads in [1, 2] {
-        let picks: Vec<_> =
-            (0..threads).map(|seed| Spread::Uniform.picks(subjects, CALLS, seed)).collect();
+        let arrivals: Vec<_> =
+            (0..threads).map(|seed| Spread::Uniform.arrivals(&keys, CALLS, seed)).collect();
         let [ours, theirs] = take_turns([
-            &mut || nanos_each(&picks, |pick| assert!(check(&ours, &keys[pick]))),
-            &mut || nanos_each(&picks, |pick| assert!(theirs.check_key(&keys[pick]).is_ok())),
+            &mut || nanos_each(&arrivals, |key| assert!(check(&ours, key))),
+            &mut || nanos_each(&arrivals, |key| assert!(theirs.check_key(key).is_ok())),
         ]);
         let work = format!("{subjects} keys, {threads} threads");
         ours.print_cost(&work, "ns", ("governor", &theirs), Target::AtLeast(target));
@@ -57,15 +57,15 @@ fn beside_governor(subjects: usize, target: f64) {
 /// What any check must do that names a bucket alike on every instance and never keeps the key.
 fn floor() {
     let (keys, clock, theirs) = (keys(1), Clock::system(), governor());
-    let (picks, bucket) = ([vec![0; CALLS]], std::sync::Mutex::new(None));
+    let (arrivals, bucket) = ([Spread::Uniform.arrivals(&keys, CALLS, 1)], std::sync::Mutex::new(None));
     let [ours, theirs] = take_turns([
         &mut || {
-            nanos_each(&picks, |pick| {
-                let visit = (Digest::of_api_key(&keys[pick]), clock.now());
+            nanos_each(&arrivals, |key| {
+                let visit = (Digest::of_api_key(key), clock.now());
                 bucket.lock().map(|mut bucket| bucket.replace(visit)).ok()
             })
         },
-        &mut || nanos_each(&picks, |pick| theirs.check_key(&keys[pick])),
+        &mut || nanos_each(&arrivals, |key| theirs.check_key(key)),
     ]);
     let work = "Only a key's digest, the clock and one lock";
     ours.print_cost(work, "ns", ("governor's whole check", &theirs), Target::None);
@@ -94,10 +94,10 @@ fn algorithms() {
     let keys = keys(100_000);
     for (name, fields) in ALGORITHMS {
         let ours = limiter(&per_key(fields), 0);
-        let picks = [Spread::Uniform.picks(keys.len(), CALLS / 3, 1)];
+        let arrivals = [Spread::Uniform.arrivals(&keys, CALLS / 3, 1)];
         let [time] = take_turns([&mut || {
-            nanos_each(&picks, |pick| {
-                let identity = Identity::new().api_key(&keys[pick]);
+            nanos_each(&arrivals, |key| {
+                let identity = Identity::new().api_key(key);
                 // A leaky bucket's wait is not the limiter's own time.
                 drop(ours.current().begin(&identity, Default::default()));
             })
@@ -125,7 +125,7 @@ fn large_policies() {
         let paths: Vec<_> = (0..routes).map(|n| format!("/v1/r{n}/42")).collect();
         let picks = [Spread::Uniform.picks(1000, CALLS / 3, 1)];
         move || {
-            nanos_each(&picks, |pick| {
+            nanos_each(&picks, |&pick| {
                 let ip = Ipv4Addr::from(0x0b00_0100 + ((pick as u32) << 9));
                 let identity = Identity::new().ip(ip).method("GET").path(&paths[pick % routes]);
                 assert!(now(ours.check(&identity, 1)).is_allowed());

@@ -31,7 +31,7 @@ fn compare(
         let picks: Vec<_> =
             (0..threads).map(|seed| Spread::Uniform.picks(subjects, CALLS, seed)).collect();
         let time = |limiter: &Limiter| {
-            nanos_each(&picks, |pick| now(limiter.check(&identify(pick), 1)).is_allowed())
+            nanos_each(&picks, |&pick| now(limiter.check(&identify(pick), 1)).is_allowed())
         };
         // The first run fills the tables.
         let _ = [&on, &off].map(time);

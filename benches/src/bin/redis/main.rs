@@ -200,10 +200,7 @@ async fn thirty() -> Result<()> {
 async fn store_calls(redis: &Redis) -> Result<f64> {
     let mut calls = 0.0;
     for node in redis.nodes() {
-        let stats: String = node.run("INFO commandstats").await?;
-        let count =
-            stats.split("cmdstat_mget:calls=").nth(1).and_then(|rest| rest.split(',').next());
-        calls += count.unwrap_or("0").parse::<f64>()?;
+        calls += node.calls("mget").await? as f64;
     }
     Ok(calls)
 }
@@ -236,7 +233,7 @@ async fn flood(instances: u32, limit: u32) -> Result<()> {
 }
 
 async fn bytes(redis: &Redis, shape: &str) -> Result<()> {
-    let workload = Workload::new(100_000, Spread::Uniform);
+    let workload = Workload::of(100_000, 0..100_000);
     let ours =
         Ours::alone(redis, "[[limit]]\nname = 'key'\nper = ['api_key']\nrate = '10/hour'").await?;
     let before = total(redis, "used_memory").await?;

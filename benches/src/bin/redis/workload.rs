@@ -20,26 +20,32 @@ use tokio::task::{spawn_local, yield_now};
 /// Requests a second for each key, for each tenant, and in all.
 pub type Rates = [u32; 3];
 
+/// Requests in the order of their arrival: a key, and the place of its tenant.
 pub struct Workload {
-    keys: Vec<String>,
+    requests: Vec<(String, usize)>,
     tenants: Vec<String>,
-    picks: Vec<u32>,
     next: Cell<usize>,
 }
 
 impl Workload {
     pub fn new(subjects: usize, spread: Spread) -> Rc<Self> {
-        let tenants = (0..TENANTS).map(|n| format!("tenant-{n}")).collect();
-        let picks = spread.picks(subjects, 1 << 22, 1);
-        Rc::new(Self { keys: keys(subjects), tenants, picks, next: Cell::new(0) })
+        Self::of(subjects, spread.picks(subjects, 1 << 21, 1))
+    }
+
+    pub fn of(subjects: usize, picks: impl IntoIterator<Item = usize>) -> Rc<Self> {
+        let (keys, tenants) = (keys(subjects), (0..TENANTS).map(|n| format!("tenant-{n}")));
+        let requests = picks.into_iter().map(|pick| (keys[pick].clone(), pick % TENANTS));
+        Rc::new(Self { requests: requests.collect(), tenants: tenants.collect(), next: 0.into() })
     }
 
     pub fn subject(&self, pick: usize) -> (&str, &str) {
-        (&self.keys[pick], &self.tenants[pick % TENANTS])
+        let (key, tenant) = &self.requests[pick];
+        (key, &self.tenants[*tenant])
     }
 
     fn pick(&self) -> usize {
-        self.picks[self.next.replace(self.next.get() + 1) % self.picks.len()] as usize
+        let next = self.next.get() + 1;
+        self.next.replace(if next < self.requests.len() { next } else { 0 })
     }
 }
 
