@@ -1,14 +1,14 @@
 -- Carries out one batch: resets and settlements, then asks, then prepayments.
 --
 -- The files of this folder are joined into one script. Each algorithm is the twin of the Rust file
--- of the same name, and does the same floating-point steps in the same order. Each is wrapped in a
--- function, so that a call pays only for those it uses.
+-- of the same name, and does the same floating-point steps in the same order. `lib.rs` makes each a
+-- branch of `algorithm_of`, so that a call pays only for those it uses.
 --
 -- A counter is three numbers: `used`, the time `at` which that held, and the algorithm's `aux`.
 -- Times are microseconds on this server's clock.
 
 local floor, min, max = math.floor, math.min, math.max
-local pack, unpack_at = struct.pack, struct.unpack
+local call, pack, unpack_at = redis.call, struct.pack, struct.unpack
 
 local SECOND = 1e6
 local CLOCK_SLACK = SECOND
