@@ -14,7 +14,7 @@ use crate::{
     gauge::{Check, Gauge, Role, Verdict},
     policy::Policy,
     rulebook::Rulebook,
-    store::{BoxFuture, Kind},
+    store::BoxFuture,
     telemetry::Series,
 };
 
@@ -117,18 +117,10 @@ impl Current {
     #[inline]
     pub fn begin(self, identity: &Identity, scope: Scope<'_>) -> Checking {
         let mut decision = Decision::new(self);
-        decision.select(identity, scope);
-        if decision.outcome == Outcome::Admitted {
-            let Decision { current, checks, began, .. } = &mut decision;
-            if !current.engine().decide(current.book(), identity, checks, *began) {
-                return Checking::Waiting(decision.after_the_store(identity.clone()));
-            }
+        match decision.decide(identity, scope) {
+            None => Checking::Ready(decision),
+            Some(wait) => Checking::Waiting(decision.after(wait, identity)),
         }
-        decision.conclude(identity);
-        if decision.must_be_paced() {
-            return Checking::Waiting(Box::pin(decision.paced()));
-        }
-        Checking::Ready(decision)
     }
 
     #[inline]
@@ -152,17 +144,72 @@ impl Current {
     }
 }
 
-/// The steps of [`Current::begin`].
+/// What a decision still has to wait for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Wait {
+    Store,
+    /// The request's turn in a leaky bucket.
+    Turn,
+}
+
 impl Decision {
+    /// The whole decision, as far as it can be made without waiting.
+    #[inline]
+    pub(crate) fn decide(&mut self, identity: &Identity, scope: Scope<'_>) -> Option<Wait> {
+        self.select(identity, scope);
+        if matches!(self.outcome, Outcome::Admitted) {
+            let Self { current, checks, began, .. } = self;
+            if !current.engine().decide(current.book(), identity, checks, *began) {
+                return Some(Wait::Store);
+            }
+        }
+        self.conclude(identity);
+        if self.is_plain {
+            return None;
+        }
+        self.prepare_to_last();
+        self.must_be_paced().then_some(Wait::Turn)
+    }
+
+    /// The rest of it.
+    #[cold]
+    pub(crate) fn after(mut self, wait: Wait, identity: &Identity) -> BoxFuture<'static, Self> {
+        self.prepare_to_last();
+        let identity = match wait {
+            Wait::Store => identity.clone(),
+            Wait::Turn => return Box::pin(self.paced()),
+        };
+        Box::pin(async move {
+            let Self { current, checks, .. } = &mut self;
+            current.engine().consult(current.book(), &identity, checks).await;
+            self.conclude(&identity);
+            self.paced().await
+        })
+    }
+
+    /// A thread has eight cheap ways to hold the rules, and all its checks slow down without one.
+    fn prepare_to_last(&mut self) {
+        self.current = self.current.clone();
+    }
+
     /// Matches the request to its buckets, and refuses what none of them needs to be asked about.
     #[inline]
     fn select(&mut self, identity: &Identity, scope: Scope<'_>) {
-        let Self { current, outcome, checks, .. } = self;
-        *outcome = current.book().select(identity, scope, checks);
+        let Self { current, outcome, checks, is_plain, .. } = self;
+        match current.book().sole_check(identity, scope) {
+            Some(check) => checks.push(check),
+            None => match current.book().select(identity, scope, checks) {
+                Outcome::Admitted => {}
+                settled => *outcome = settled,
+            },
+        }
+        let gauges = current.gauges();
         for check in checks.iter_mut() {
-            let gauge = check.gauge(current.gauges());
+            let gauge = check.gauge(gauges);
+            *is_plain &= gauge.is_plain;
             check.cost = gauge.meter.charge_for(check.cost);
             if gauge.meter.can_never_hold(check.cost) {
+                std::hint::cold_path();
                 check.refuse(gauge, 0);
                 if check.refuses() && *outcome == Outcome::Admitted {
                     let is_closed = gauge.meter.size == 0.0;
@@ -170,16 +217,6 @@ impl Decision {
                 }
             }
         }
-    }
-
-    #[cold]
-    fn after_the_store(mut self, identity: Identity) -> BoxFuture<'static, Self> {
-        Box::pin(async move {
-            let Self { current, checks, .. } = &mut self;
-            current.engine().consult(current.book(), &identity, checks).await;
-            self.conclude(&identity);
-            self.paced().await
-        })
     }
 
     /// Draws the outcome from the checks, and leaves a refused request charged to nothing.
@@ -217,9 +254,7 @@ impl Decision {
 
     #[inline]
     fn must_be_paced(&self) -> bool {
-        self.checks.iter().any(|check| self.gauge(check).meter.kind == Kind::LeakyBucket)
-            && !self.delay().is_zero()
-            && self.current.engine().clock.runs_by_itself()
+        !self.is_plain && !self.delay().is_zero() && self.current.engine().clock.runs_by_itself()
     }
 
     async fn paced(self) -> Self {

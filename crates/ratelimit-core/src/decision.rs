@@ -21,6 +21,8 @@ pub struct Decision {
     /// When the check began, on this instance's clock.
     pub(crate) began: Micros,
     pub(crate) owns_charges: bool,
+    /// Every one of its gauges [is plain](Gauge::is_plain).
+    pub(crate) is_plain: bool,
 }
 
 impl Decision {
@@ -33,6 +35,7 @@ impl Decision {
             checks: gauge::spare_checks(),
             began,
             owns_charges: true,
+            is_plain: true,
         }
     }
 
@@ -140,13 +143,18 @@ impl Decision {
     /// Whether it holds concurrency slots, and so should live as long as the work does.
     #[inline]
     pub fn holds_slots(&self) -> bool {
-        self.owns_charges && self.charges().any(|(_, gauge)| gauge.meter.kind == Kind::Concurrent)
+        self.owes_more(|gauge| gauge.meter.kind == Kind::Concurrent)
     }
 
     /// Whether [`complete`](Self::complete) may refund anything.
     #[inline]
     pub fn depends_on_status(&self) -> bool {
-        self.owns_charges && self.charges().any(|(_, gauge)| !gauge.counted_statuses.is_empty())
+        self.owes_more(|gauge| !gauge.counted_statuses.is_empty())
+    }
+
+    #[inline]
+    fn owes_more(&self, to: impl Fn(&Gauge) -> bool) -> bool {
+        !self.is_plain && self.owns_charges && self.charges().any(|(_, gauge)| to(gauge))
     }
 
     /// Gives the request's charges back, as for a login that succeeded.
@@ -172,8 +180,8 @@ impl Decision {
         });
     }
 
-    #[inline]
-    pub(crate) fn recharge(&mut self, cost: f64, applies: impl Fn(&Gauge) -> bool) {
+    #[inline(never)]
+    fn recharge(&mut self, cost: f64, applies: impl Fn(&Gauge) -> bool) {
         if !self.owns_charges {
             return;
         }
@@ -189,7 +197,9 @@ impl Decision {
 impl Drop for Decision {
     #[inline]
     fn drop(&mut self) {
-        self.recharge(0.0, |gauge| gauge.meter.kind == Kind::Concurrent);
+        if !self.is_plain {
+            self.recharge(0.0, |gauge| gauge.meter.kind == Kind::Concurrent);
+        }
         gauge::recycle(std::mem::take(&mut self.checks));
     }
 }
@@ -202,6 +212,7 @@ impl Clone for Decision {
             checks: self.checks.clone(),
             began: self.began,
             owns_charges: false,
+            is_plain: self.is_plain,
         }
     }
 }

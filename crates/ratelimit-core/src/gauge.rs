@@ -1,6 +1,6 @@
 //! What the rulebook hands to the engine: compiled limits, and one request's checks against them.
 
-use std::{cell::RefCell, sync::Arc, time::Duration};
+use std::{cell::Cell, sync::Arc, time::Duration};
 
 use crate::{
     DecidedBy,
@@ -20,7 +20,8 @@ pub(crate) enum Role {
 /// One bucket of one limit, under one plan or override.
 #[derive(Debug, Clone)]
 pub(crate) struct Gauge {
-    pub(crate) meter: Meter,
+    /// Shared with the views of its buckets.
+    pub(crate) meter: Arc<Meter>,
     /// The limit's name.
     pub(crate) name: Arc<str>,
     pub(crate) role: Role,
@@ -34,6 +35,8 @@ pub(crate) struct Gauge {
     pub(crate) shadow: bool,
     /// Responses with other statuses are refunded, unless this is empty.
     pub(crate) counted_statuses: Arc<[u16]>,
+    /// A charge is all there is to it: no slot to free, no delay, and no refund by status.
+    pub(crate) is_plain: bool,
 }
 
 /// Where one check stands.
@@ -69,6 +72,8 @@ pub(crate) struct Check {
     pub(crate) gauge: u32,
     pub(crate) cost: f64,
     pub(crate) verdict: Verdict,
+    /// The verdict before a view last judged it, to return to if the request must wait.
+    pub(crate) earlier: Verdict,
     pub(crate) decided_by: DecidedBy,
     /// The request lacked a `per` attribute, and is counted by its address.
     pub(crate) is_fallback: bool,
@@ -84,28 +89,23 @@ pub(crate) struct Check {
 pub(crate) type Checks = Vec<Check>;
 
 thread_local! {
-    /// Emptied lists, for this thread's next requests. Checks held inline would make a decision
+    /// An emptied list, for this thread's next request. Checks held inline would make a decision
     /// too large to move cheaply, and a fresh list for each would allocate.
-    static SPARE: RefCell<Vec<Checks>> = const { RefCell::new(Vec::new()) };
+    static SPARE: Cell<Checks> = const { Cell::new(Vec::new()) };
 }
 
 /// An empty list, with room if there is one to spare.
 #[inline]
 pub(crate) fn spare_checks() -> Checks {
-    SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default()
+    SPARE.try_with(Cell::take).unwrap_or_default()
 }
 
-/// Keeps a list of ordinary size for [`spare_checks`].
+/// Keeps a list for [`spare_checks`].
 #[inline]
 pub(crate) fn recycle(mut checks: Checks) {
     checks.clear();
     // It fails only while the thread ends.
-    let _ = SPARE.try_with(|spare| {
-        let mut spare = spare.borrow_mut();
-        if spare.len() < 256 && (1..=16).contains(&checks.capacity()) {
-            spare.push(checks);
-        }
-    });
+    let _ = SPARE.try_with(|spare| spare.set(checks));
 }
 
 impl Check {
@@ -117,6 +117,7 @@ impl Check {
             gauge,
             cost: cost as f64,
             verdict,
+            earlier: verdict,
             decided_by,
             is_fallback: false,
             used: 0.0,
@@ -144,6 +145,12 @@ impl Check {
     pub(crate) fn is_undecided(&self) -> bool {
         use Verdict::{Asked, Failed, Open, Overdue, Stranded, Unsure};
         matches!(self.verdict, Open | Unsure | Asked | Overdue | Failed | Stranded)
+    }
+
+    /// Whether the store, which has not answered, may yet charge it.
+    #[inline]
+    pub(crate) fn was_asked(&self) -> bool {
+        matches!(self.earlier, Verdict::Asked | Verdict::Overdue)
     }
 
     /// Notes how the bucket stands.

@@ -65,8 +65,8 @@ impl Identity {
         self
     }
 
-    /// Sets the API key by its digest. For operators' tools: never pass a client's text here.
-    pub fn api_key_digest(mut self, digest: Digest) -> Self {
+    /// Sets the API key by its digest, as an operator may name it. Never pass a client's text here.
+    pub(crate) fn api_key_digest(mut self, digest: Digest) -> Self {
         self.api_key = Some(digest);
         self
     }

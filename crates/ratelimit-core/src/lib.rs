@@ -5,6 +5,7 @@
 //! [`Decision`]. [`Current::begin`] is that path.
 
 mod algorithm;
+mod as_text;
 mod attribute;
 mod builder;
 mod clock;
@@ -16,6 +17,7 @@ mod engine;
 mod gauge;
 mod identity;
 mod limiter;
+mod lock;
 mod outcome;
 pub mod policy;
 mod rulebook;

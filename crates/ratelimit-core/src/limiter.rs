@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use arc_swap::ArcSwap;
 
 use crate::{
-    Checking, Current, Decision, Identity, Limits, Scope,
+    Current, Decision, Identity, Limits, Scope,
     control::Control,
     current::Snapshot,
     engine::{Engine, Health},
@@ -66,10 +66,13 @@ impl Limiter {
     #[inline]
     pub async fn check(&self, identity: &Identity, cost: u64) -> Decision {
         let scope = Scope { cost: Some(cost), limits: Limits::Matching };
-        // Written out, and not through `Checking::decision`, to keep this future small.
-        let waiting = match self.current().begin(identity, scope) {
-            Checking::Ready(decision) => return decision,
-            Checking::Waiting(waiting) => waiting,
+        // Not through `Checking`: each move of a decision that was just written stalls the CPU.
+        let waiting = {
+            let mut decision = Decision::new(self.current());
+            match decision.decide(identity, scope) {
+                None => return decision,
+                Some(wait) => decision.after(wait, identity),
+            }
         };
         waiting.await
     }
@@ -139,7 +142,7 @@ impl Limiter {
     /// Dropping the last clone does the same in the background, if the runtime lives long enough.
     pub async fn shutdown(&self) {
         self.0.engine.settle_all().await;
-        self.0.control.shutdown(&self.0).await;
+        self.0.control.shutdown().await;
     }
 }
 

@@ -2,14 +2,17 @@
 //!
 //! It is cut into many small shards, so that no growth or sweep holds a lock for long.
 
-use std::hash::BuildHasher;
+use std::{hash::BuildHasher, hint::black_box};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use crate::{clock::Micros, store::BucketId};
+use crate::{
+    clock::Micros,
+    lock::{Guard, Lock},
+    store::BucketId,
+};
 
 /// What a table holds.
 pub(crate) trait Resident {
@@ -34,11 +37,25 @@ impl<R: Resident> Slots<R> {
 
     #[inline]
     pub(crate) fn get(&mut self, id: BucketId) -> Option<&mut R> {
-        self.residents.find_mut(self.hasher.hash_one(id), |resident| resident.id() == id)
+        self.residents.find_mut(self.locate(id), |resident| resident.id() == id)
     }
 
-    /// The resident called `id`, made by `new` if there is none.
+    /// Hashes `id`, and touches the slot where a search for it begins. A large table then waits for
+    /// its control bytes and for the resident at once, and not one after the other.
     #[inline]
+    fn locate(&self, id: BucketId) -> u64 {
+        let hash = self.hasher.hash_one(id);
+        if let Some(near) =
+            self.residents.get_bucket(hash as usize & (self.residents.num_buckets() - 1))
+        {
+            black_box(near.id().tag());
+        }
+        hash
+    }
+
+    /// The resident called `id`, made by `new` if there is none. Any that make room for it go to
+    /// `evicted`.
+    #[inline(always)]
     pub(crate) fn get_or_insert(
         &mut self,
         id: BucketId,
@@ -46,28 +63,21 @@ impl<R: Resident> Slots<R> {
         now: Micros,
         evicted: impl FnMut(R),
     ) -> &mut R {
-        let (hasher, is_it) = (&self.hasher, |resident: &R| resident.id() == id);
-        let hash_of_id = hasher.hash_one(id);
         if self.residents.len() >= self.residents.capacity().min(self.capacity)
-            && self.residents.find(hash_of_id, is_it).is_none()
+            && self.get(id).is_none()
         {
             self.sweep(now, evicted);
         }
-        let rehash = |resident: &R| self.hasher.hash_one(resident.id());
-        self.residents.entry(hash_of_id, is_it, rehash).or_insert_with(new).into_mut()
-    }
-
-    /// Adds a resident that is not there yet. Those pushed out for it go to `evicted`.
-    pub(crate) fn insert(&mut self, resident: R, now: Micros, evicted: impl FnMut(R)) -> &mut R {
-        if self.residents.len() >= self.residents.capacity().min(self.capacity) {
-            self.sweep(now, evicted);
+        match self.residents.find_entry(self.locate(id), |resident| resident.id() == id) {
+            Ok(known) => known.into_mut(),
+            Err(absent) => Self::place(absent.into_table(), &self.hasher, new()),
         }
-        self.place(resident)
     }
 
-    fn place(&mut self, resident: R) -> &mut R {
-        let hash_of = |resident: &R| self.hasher.hash_one(resident.id());
-        self.residents.insert_unique(hash_of(&resident), resident, hash_of).into_mut()
+    #[inline(never)]
+    fn place<'a>(residents: &'a mut HashTable<R>, hasher: &RandomState, resident: R) -> &'a mut R {
+        let hash_of = |resident: &R| hasher.hash_one(resident.id());
+        residents.insert_unique(hash_of(&resident), resident, hash_of).into_mut()
     }
 
     /// Drops the worthless and, if the shard would still be nearly full, its least worthy eighth.
@@ -89,7 +99,7 @@ impl<R: Resident> Slots<R> {
             match rank {
                 (None, _) => {}
                 _ if last_to_go.is_some_and(|last| rank <= last) => evicted(resident),
-                _ => drop(self.place(resident)),
+                _ => drop(Self::place(&mut self.residents, &self.hasher, resident)),
             }
         }
     }
@@ -103,15 +113,10 @@ impl<R: Resident> Slots<R> {
     }
 }
 
-/// Keeps neighbouring locks off one cache line.
-#[derive(Debug)]
-#[repr(align(128))]
-struct Padded<T>(T);
-
 /// Shards, each behind its own lock.
 #[derive(Debug)]
 pub(crate) struct Table<S> {
-    shards: Box<[Padded<Mutex<S>>]>,
+    shards: Box<[Lock<S>]>,
     // Seeded at random, so that nobody can choose subjects that crowd one shard.
     hasher: RandomState,
     capacity: usize,
@@ -122,7 +127,7 @@ impl<S> Table<S> {
     pub(crate) fn new(capacity: usize, per_shard: usize, new_shard: impl Fn(usize) -> S) -> Self {
         let capacity = capacity.clamp(16, 1 << 31);
         let count = capacity.div_ceil(per_shard);
-        let shards = (0..count).map(|_| Padded(Mutex::new(new_shard(capacity / count)))).collect();
+        let shards = (0..count).map(|_| Lock::new(new_shard(capacity / count))).collect();
         Self { shards, hasher: RandomState::default(), capacity }
     }
 
@@ -136,48 +141,91 @@ impl<S> Table<S> {
     }
 
     #[inline]
-    pub(crate) fn lock(&self, id: BucketId) -> MutexGuard<'_, S> {
-        self.shards[self.index(id)].0.lock()
+    pub(crate) fn lock(&self, id: BucketId) -> Guard<'_, S> {
+        self.shards[self.index(id)].lock()
     }
 
-    /// Locks the shards of all `ids`, in one fixed order so that callers cannot deadlock.
+    /// Locks the shards of all `ids`. `locked` starts empty; it is lent because it is slow to move.
     #[inline(always)]
-    pub(crate) fn lock_all(&self, ids: impl Iterator<Item = BucketId>) -> Locked<'_, S> {
-        let mut locked = Locked { guards: SmallVec::new(), guard_of: SmallVec::new() };
-        let mut order: SmallVec<[u64; 4]> = SmallVec::new();
-        for (nth, id) in ids.enumerate() {
-            order.push((self.index(id) as u64) << 32 | nth as u64);
-            locked.guard_of.push(0);
-        }
-        order.sort_unstable();
-        let mut last = usize::MAX;
-        for place in order.iter() {
-            let (index, nth) = ((place >> 32) as usize, *place as u32 as usize);
-            if index != last {
-                locked.guards.push(self.shards[index].0.lock());
-                last = index;
+    pub(crate) fn lock_all<'a>(
+        &'a self,
+        ids: impl Iterator<Item = BucketId> + Clone,
+        locked: &mut Locked<'a, S>,
+    ) {
+        for id in ids.clone() {
+            match self.shards[self.index(id)].try_lock() {
+                Some(guard) => locked.guards.push(guard),
+                None => return self.lock_in_order(ids, locked),
             }
-            locked.guard_of[nth] = locked.guards.len() - 1;
         }
-        locked
+    }
+
+    /// Starts again, and waits for each shard in one fixed order so that callers cannot deadlock.
+    #[cold]
+    fn lock_in_order<'a>(
+        &'a self,
+        ids: impl Iterator<Item = BucketId>,
+        locked: &mut Locked<'a, S>,
+    ) {
+        locked.guards.clear();
+        let mut order: SmallVec<[_; 4]> = ids.map(|id| self.index(id)).zip(0..).collect();
+        order.sort_unstable();
+        locked.guard_of.resize(order.len(), 0);
+        for sharers in order.chunk_by(|(one, _), (other, _)| one == other) {
+            sharers.iter().for_each(|(_, nth)| locked.guard_of[*nth] = locked.guards.len());
+            locked.guards.push(self.shards[sharers[0].0].lock());
+        }
     }
 
     /// Every shard, locked one at a time.
-    pub(crate) fn shards(&self) -> impl Iterator<Item = &Mutex<S>> {
-        self.shards.iter().map(|shard| &shard.0)
+    pub(crate) fn shards(&self) -> impl Iterator<Item = &Lock<S>> {
+        self.shards.iter()
     }
 }
 
 /// The shards of several buckets, all locked.
 pub(crate) struct Locked<'a, S> {
-    guards: SmallVec<[MutexGuard<'a, S>; 4]>,
+    guards: SmallVec<[Guard<'a, S>; 4]>,
+    /// Empty if each id has its own guard, in the same order.
     guard_of: SmallVec<[usize; 4]>,
 }
 
 impl<S> Locked<'_, S> {
+    #[inline]
+    pub(crate) fn none() -> Self {
+        Self { guards: SmallVec::new(), guard_of: SmallVec::new() }
+    }
+
     /// The shard of the `nth` id that was locked.
     #[inline]
     pub(crate) fn shard(&mut self, nth: usize) -> &mut S {
-        &mut self.guards[self.guard_of[nth]]
+        &mut self.guards[if self.guard_of.is_empty() { nth } else { self.guard_of[nth] }]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_that_lock_the_same_shards_in_any_order_exclude_each_other() {
+        let table = Table::new(64, 16, |_| 0_usize);
+        std::thread::scope(|scope| {
+            for seed in 0..4 {
+                let (table, mut rng) = (&table, fastrand::Rng::with_seed(seed));
+                scope.spawn(move || {
+                    for _ in 0..5_000 {
+                        let ids = [(); 3].map(|()| BucketId::from_bytes([rng.u8(..); 12]));
+                        let mut locked = Locked::none();
+                        table.lock_all(ids.into_iter(), &mut locked);
+                        for (nth, id) in ids.into_iter().enumerate() {
+                            assert!(table.shards[table.index(id)].try_lock().is_none());
+                            *locked.shard(nth) += 1;
+                        }
+                    }
+                });
+            }
+        });
+        assert_eq!(table.shards().map(|shard| *shard.lock()).sum::<usize>(), 4 * 5_000 * 3);
     }
 }

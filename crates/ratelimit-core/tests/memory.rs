@@ -91,9 +91,13 @@ fn a_clock_set_back_locks_nobody_out_beyond_one_refill() {
 #[test]
 fn a_flood_of_newcomers_frees_nobody_and_locks_nobody_out() {
     // With a count of one, every newcomer is as spent as the subject that must stay so.
-    for fields in
-        ["rate = '1/hour'", "rate = '5/hour'", "rate = '5/hour'\nalgorithm = 'sliding_log'"]
-    {
+    for fields in [
+        "rate = '1/hour'",
+        "rate = '5/hour'",
+        "rate = '5/hour'\nalgorithm = 'fixed_window'",
+        "rate = '5/hour'\nalgorithm = 'sliding_window'",
+        "rate = '5/hour'\nalgorithm = 'sliding_log'",
+    ] {
         let (limiter, clock) = limiter(fields, 1_000);
         while check(&limiter, 1).is_allowed() {}
         for ip in 2..30_000 {

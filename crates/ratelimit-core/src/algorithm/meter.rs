@@ -32,9 +32,13 @@ pub enum Kind {
     Concurrent = 7,
 }
 
-/// Calls a function of [`Algorithm`] on the meter's own.
+/// Calls a function of [`Algorithm`] on the meter's own. The default one is tried first, which
+/// spares it a jump table at each of a check's many calls.
 macro_rules! dispatch {
-    ($function:ident($meter:expr $(, $argument:expr)*)) => {
+    ($function:ident($meter:expr $(, $argument:expr)*)) => {{
+        if !$meter.drains() {
+            std::hint::cold_path();
+        }
         match $meter.kind {
             Kind::TokenBucket | Kind::LeakyBucket => TokenBucket::$function($meter $(, $argument)*),
             Kind::FixedWindow => FixedWindow::$function($meter $(, $argument)*),
@@ -42,7 +46,7 @@ macro_rules! dispatch {
             Kind::Penalty => Penalty::$function($meter $(, $argument)*),
             Kind::SlidingLog | Kind::Concurrent => Summary::$function($meter $(, $argument)*),
         }
-    };
+    }};
 }
 
 /// How a bucket is measured. A meter with a count of zero refuses everything.
@@ -142,6 +146,12 @@ impl Meter {
         Self { kind: Kind::TokenBucket, size, rate, interval: 1.0 / rate, extra, ..*self }
     }
 
+    /// Whether use drains at a steady rate, so that a [`Counter`]'s `aux` is a pace.
+    #[inline(always)]
+    pub(crate) fn drains(&self) -> bool {
+        matches!(self.kind, Kind::TokenBucket | Kind::LeakyBucket)
+    }
+
     /// Whether the state is a [`List`](super::List), of which a [`Counter`] is only a summary.
     #[inline(always)]
     pub(crate) fn is_list(&self) -> bool {
@@ -157,13 +167,17 @@ impl Meter {
     /// What a request of this cost is charged: a slot is a slot, however dear the request.
     #[inline(always)]
     pub(crate) fn charge_for(&self, cost: f64) -> f64 {
-        if self.kind == Kind::Concurrent { cost.min(1.0) } else { cost }
+        if self.kind == Kind::Concurrent { at_most_one(cost) } else { cost }
     }
 
     /// The room that `cost` needs. A queue or a penalty takes any cost, and runs into debt.
     #[inline(always)]
     fn room_for(&self, cost: f64) -> f64 {
-        if matches!(self.kind, Kind::LeakyBucket | Kind::Penalty) { cost.min(1.0) } else { cost }
+        if matches!(self.kind, Kind::LeakyBucket | Kind::Penalty) {
+            at_most_one(cost)
+        } else {
+            cost
+        }
     }
 
     /// Whether `cost` fits on top of `used`. A cost of zero fits even a bucket in debt.
@@ -241,4 +255,10 @@ impl Meter {
     pub(crate) fn refundable(&self, cost: f64, used: f64, age: Micros) -> f64 {
         dispatch!(refundable(self, cost, used, age))
     }
+}
+
+#[inline(always)]
+fn at_most_one(cost: f64) -> f64 {
+    std::hint::cold_path();
+    cost.min(1.0)
 }

@@ -14,6 +14,7 @@ mod token_bucket;
 
 pub(crate) use list::List;
 pub use meter::{Kind, Meter};
+pub(crate) use token_bucket::time_to_drain;
 
 use crate::clock::{Micros, SECOND};
 
@@ -33,7 +34,8 @@ fn round_down(used: f64) -> f64 {
 #[inline]
 fn whole_micros(span: f64) -> Micros {
     const LONGEST: f64 = 100.0 * 365.0 * 86_400.0 * SECOND as f64;
-    if span > 0.0 { (span.min(LONGEST) * (1.0 - 1e-15)) as i64 as Micros + 1 } else { 0 }
+    let bounded = if span < LONGEST { span } else { LONGEST };
+    if span > 0.0 { (bounded * (1.0 - 1e-15)) as i64 as Micros + 1 } else { 0 }
 }
 
 /// The state of one bucket.

@@ -16,9 +16,15 @@ pub(super) fn pace(rate: f64) -> f64 {
     (top_bits - ((1023 + LEAST_EXPONENT) << MANTISSA_BITS)).max(0) as f64
 }
 
+#[cold]
 fn rate_of(pace: f64) -> f64 {
     let top_bits = pace as i64 + ((1023 + LEAST_EXPONENT) << MANTISSA_BITS);
     f64::from_bits((top_bits as u64) << (52 - MANTISSA_BITS))
+}
+
+/// How long `counter` takes to drain at its own pace, for a caller that has no meter. It errs long.
+pub(crate) fn time_to_drain(counter: &Counter) -> Micros {
+    whole_micros(counter.used / rate_of(counter.aux))
 }
 
 pub(super) struct TokenBucket;

@@ -135,7 +135,7 @@ impl Control {
         }
     }
 
-    pub(crate) async fn shutdown(&self, _: &Shared) {
+    pub(crate) async fn shutdown(&self) {
         self.0.closed.send_replace(true);
         self.0.closed.closed().await;
     }

@@ -5,9 +5,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-
-use crate::clock::{Micros, SECOND, micros};
+use crate::{
+    as_text::serde_as_text,
+    clock::{Micros, SECOND, micros},
+};
 
 /// The last second that RFC 3339 can write.
 const LATEST: Micros = 253_402_300_799 * SECOND;
@@ -29,8 +30,7 @@ impl Time {
         Duration::from_micros(self.0.saturating_sub(earlier.0))
     }
 
-    /// Microseconds since the Unix epoch.
-    pub fn as_micros(self) -> Micros {
+    pub(super) fn as_micros(self) -> Micros {
         self.0
     }
 }
@@ -53,16 +53,9 @@ impl fmt::Debug for Time {
     }
 }
 
-impl Serialize for Time {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
+fn parse(text: &str) -> Result<Time, humantime::TimestampError> {
+    let since_epoch = humantime::parse_rfc3339(text)?.duration_since(SystemTime::UNIX_EPOCH);
+    Ok(Time::new(micros(since_epoch.unwrap_or_default())))
 }
 
-impl<'de> Deserialize<'de> for Time {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(deserializer)?;
-        let time = humantime::parse_rfc3339(&text).map_err(de::Error::custom)?;
-        Ok(Self::new(micros(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())))
-    }
-}
+serde_as_text!(Time, parse);

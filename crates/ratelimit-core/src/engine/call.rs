@@ -129,7 +129,7 @@ impl Call {
         // One batch measures a bucket one way; a request under other rules takes the next.
         let differs = |check: &Check| {
             let place = self.places.get(&check.id).map(|place| usize::from(*place));
-            place.is_some_and(|place| self.batch.entries[place].meter != check.gauge(gauges).meter)
+            place.is_some_and(|place| self.batch.entries[place].meter != *check.gauge(gauges).meter)
         };
         if let Some(lane) =
             waiter.checks.iter().find(|check| differs(check)).map(|check| fleet.lane_of(check.id))
@@ -272,7 +272,7 @@ impl Call {
 /// Notes in `check` how its bucket stands in the store, after refilling it if `reset`.
 pub(super) async fn inspect(
     fleet: &Arc<Fleet>,
-    meter: &Meter,
+    meter: &Arc<Meter>,
     check: &mut Check,
     reset: bool,
 ) -> Result<(), StoreError> {

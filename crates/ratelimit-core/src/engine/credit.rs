@@ -22,13 +22,19 @@ impl FleetSize {
         self.instances == 1
     }
 
+    /// How many instances credit is divided among; zero while this one takes none.
+    #[inline]
+    pub(super) fn sharers(self) -> u32 {
+        if self.counted { self.instances } else { 0 }
+    }
+
     /// What may be admitted unasked, when the store last said that `left` was left.
     #[inline]
     pub(super) fn credit(self, meter: &Meter, left: f64) -> f64 {
-        if !self.counted {
+        let instances = f64::from(self.sharers());
+        if instances == 0.0 {
             return 0.0;
         }
-        let instances = f64::from(self.instances);
         let in_ten_seconds = meter.rate * (10 * SECOND) as f64;
         let least = if instances <= TOLERANCE * in_ten_seconds { instances } else { 0.0 };
         let for_the_fleet = (TOLERANCE * meter.size).max(least).min(left / 2.0);

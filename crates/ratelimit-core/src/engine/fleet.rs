@@ -5,7 +5,6 @@ use std::sync::{
     atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering::Relaxed},
 };
 
-use smallvec::SmallVec;
 use tokio::runtime::Handle;
 
 use super::{
@@ -13,16 +12,16 @@ use super::{
     breaker::Breakers,
     credit::FleetSize,
     lane::Lanes,
-    view::{Due, Fallback, View},
+    view::{Fallback, View},
 };
 use crate::{
     Clock, DecidedBy, Identity,
     clock::Micros,
-    gauge::{Check, Verdict},
+    gauge::{Check, Gauge, Verdict},
     policy::OnFailure,
     rulebook::Rulebook,
-    store::{BucketId, Counter, Meter, Settlement, Store, Tag},
-    table::{Slots, Table},
+    store::{BucketId, Meter, Settlement, Store, Tag},
+    table::{Locked, Slots, Table},
     telemetry::Telemetry,
 };
 
@@ -76,7 +75,6 @@ impl Fleet {
     ///
     /// Otherwise nothing is charged, and the checks that need the store are marked so. Without an
     /// `identity`, failures are left for the request itself to handle.
-    #[inline]
     pub(super) fn decide(
         self: &Arc<Self>,
         book: &Rulebook,
@@ -85,86 +83,111 @@ impl Fleet {
         now: Micros,
     ) -> bool {
         let (gauges, fleet) = (book.gauges(), self.size());
-        let mut locked = self.views.lock_all(checks.iter().map(|check| check.id));
-        let mut before = SmallVec::<[(Verdict, Counter); 4]>::new();
-        let mut draw = None;
+        let mut locked = Locked::none();
+        self.views.lock_all(checks.iter().map(|check| check.id), &mut locked);
+        let (mut draw, mut all_fit) = (None, true);
         for (nth, check) in checks.iter_mut().enumerate() {
-            if !check.is_undecided() {
-                before.push((check.verdict, Counter::default()));
-                continue;
+            check.earlier = check.verdict;
+            if check.is_undecided() {
+                let gauge = check.gauge(gauges);
+                let view = self.view(locked.shard(nth), check.id, &gauge.meter, now);
+                let has_failed = matches!(check.verdict, Verdict::Failed | Verdict::Overdue)
+                    || self.breakers.is_open(&*self.store, check.id.tag());
+                if !has_failed {
+                    let due = view.judge(gauge, check, fleet, now);
+                    self.schedule(view, due, now);
+                }
+                if let Some(identity) = identity
+                    && (has_failed || check.verdict == Verdict::Stranded)
+                {
+                    let (on_failure, share) = book.failure_handling(identity, check.gauge);
+                    let share = share.unwrap_or_else(|| fleet.degraded_share());
+                    let draw = *draw.get_or_insert_with(|| fastrand::u8(..100));
+                    view.judge_degraded(gauge, check, Fallback { on_failure, share, draw }, now);
+                }
             }
-            let gauge = check.gauge(gauges);
-            let view = self.view(locked.shard(nth), check.id, &gauge.meter, now);
-            let projected = view.projected(now);
-            before.push((check.verdict, projected));
-            let has_failed = matches!(check.verdict, Verdict::Failed | Verdict::Overdue);
-            let has_failed = has_failed || self.breakers.is_open(&*self.store, check.id.tag());
-            if !has_failed {
-                let is_overdue = matches!(check.verdict, Verdict::Asked | Verdict::Stranded);
-                let due = view.judge(gauge, check, fleet, is_overdue, projected, now);
-                self.schedule(view, due, now);
-            }
-            if let Some(identity) = identity
-                && (has_failed || check.verdict == Verdict::Stranded)
-            {
-                let (on_failure, share) = book.failure_handling(identity, check.gauge);
-                let share = share.unwrap_or_else(|| fleet.degraded_share());
-                let draw = *draw.get_or_insert_with(|| fastrand::u8(..100));
-                view.judge_degraded(gauge, check, Fallback { on_failure, share, draw }, now);
-            }
+            all_fit &= !check.is_undecided() && !check.refuses();
+        }
+        if !all_fit {
+            return checks.iter().any(Check::refuses)
+                || Self::prepare_to_ask(&mut locked, book, identity, checks, now);
         }
 
-        if checks.iter().any(Check::refuses) {
-            return true;
-        }
-        if let Some(nth) = checks.iter().position(|check| check.verdict == Verdict::Unsure)
-            && before[nth].0 == Verdict::Open
-            && let Some(view) = locked.shard(nth).get(checks[nth].id)
-        {
-            // The store may turn out to have failed, and only `degrade` would then refuse too.
-            let gauge = checks[nth].gauge;
-            let degrades = |who| book.failure_handling(who, gauge).0 == OnFailure::Degrade;
-            let may_refuse = || identity.is_some_and(degrades);
-            view.join_queue(checks[nth].gauge(gauges), &mut checks[nth], may_refuse, now);
-            if checks[nth].refuses() {
-                return true;
-            }
-        }
-        let all_fit = !checks.iter().any(Check::is_undecided);
-        for (nth, (check, &(before, projected))) in checks.iter_mut().zip(&before).enumerate() {
-            let was_asked = matches!(before, Verdict::Asked | Verdict::Overdue);
-            if !all_fit && check.verdict == Verdict::Fits {
-                // Credit is not set aside: it is judged again once the store has answered.
-                check.verdict = if before == Verdict::Unsure { Verdict::Open } else { before };
-            } else if check.verdict == Verdict::Fits {
+        for (nth, check) in checks.iter_mut().enumerate() {
+            if check.verdict == Verdict::Fits {
                 let shard = locked.shard(nth);
                 let view = match shard.get(check.id) {
                     Some(view) => view,
-                    // The view of a later check has pushed it out.
-                    None => self.view(shard, check.id, &check.gauge(gauges).meter, now),
+                    None => self.restored_view(shard, check, gauges, now),
                 };
-                let due = if check.decided_by == DecidedBy::Degraded {
-                    view.spend_degraded(check, was_asked, now);
-                    Some(Due::WithinASecond)
-                } else {
-                    view.spend(check, was_asked, fleet, projected, now)
+                let due = match check.decided_by {
+                    DecidedBy::Degraded => view.spend_degraded(check, now),
+                    _ => view.spend(check, fleet, now),
                 };
                 self.schedule(view, due, now);
             }
         }
-        all_fit
+        true
+    }
+
+    /// Readies checks for the store. True if the request is refused after all, for the length of
+    /// the queue.
+    #[inline(never)]
+    fn prepare_to_ask(
+        locked: &mut Locked<'_, Slots<View>>,
+        book: &Rulebook,
+        identity: Option<&Identity>,
+        checks: &mut [Check],
+        now: Micros,
+    ) -> bool {
+        let unsure = checks.iter_mut().enumerate().find(|(_, it)| it.verdict == Verdict::Unsure);
+        if let Some((nth, check)) = unsure
+            && check.earlier == Verdict::Open
+            && let Some(view) = locked.shard(nth).get(check.id)
+        {
+            // The store may turn out to have failed, and only `degrade` would then refuse too.
+            let gauge = check.gauge;
+            let degrades = |who| book.failure_handling(who, gauge).0 == OnFailure::Degrade;
+            let may_refuse = || identity.is_some_and(degrades);
+            view.join_queue(check.gauge(book.gauges()), check, may_refuse, now);
+            if check.refuses() {
+                return true;
+            }
+        }
+        // Credit is not set aside: it is judged again once the store has answered.
+        for check in checks.iter_mut().filter(|check| check.verdict == Verdict::Fits) {
+            check.verdict = match check.earlier {
+                Verdict::Unsure => Verdict::Open,
+                earlier => earlier,
+            };
+        }
+        false
+    }
+
+    /// For a check whose view was pushed out by that of a later one.
+    #[cold]
+    fn restored_view<'s>(
+        self: &Arc<Self>,
+        shard: &'s mut Slots<View>,
+        check: &Check,
+        gauges: &[Gauge],
+        now: Micros,
+    ) -> &'s mut View {
+        let view = self.view(shard, check.id, &check.gauge(gauges).meter, now);
+        view.counter = view.projected(now);
+        view
     }
 
     /// The view of a bucket, made if there is none. One that it pushes out is settled first.
-    #[inline]
+    #[inline(always)]
     pub(super) fn view<'s>(
         self: &Arc<Self>,
         shard: &'s mut Slots<View>,
         id: BucketId,
-        meter: &Meter,
+        meter: &Arc<Meter>,
         now: Micros,
     ) -> &'s mut View {
-        let new = || View::new(id, *meter, self.skew.load(Relaxed));
+        let new = || View::new(id, Arc::clone(meter), self.skew.load(Relaxed));
         let view = shard.get_or_insert(id, new, now, |mut evicted| {
             if evicted.owes() {
                 self.send_orphan(evicted.entry(now));
@@ -177,13 +200,13 @@ impl Fleet {
     pub(super) fn adjust(
         self: &Arc<Self>,
         id: BucketId,
-        meter: &Meter,
+        meter: &Arc<Meter>,
         change: Settlement,
         now: Micros,
     ) {
         let mut shard = self.views.lock(id);
         // A refund may come from a decision under older rules, which must not bring them back.
-        let meter = shard.get(id).map_or(*meter, |view| view.meter);
+        let meter = Arc::clone(shard.get(id).map_or(meter, |view| &view.meter));
         let view = self.view(&mut shard, id, &meter, now);
         let due = view.adjust(change, now);
         self.schedule(view, Some(due), now);

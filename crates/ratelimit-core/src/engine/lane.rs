@@ -160,6 +160,7 @@ impl Fleet {
         }
     }
 
+    #[inline(never)]
     fn queue_view(self: &Arc<Self>, view: &mut View, due: Due, now: Micros) {
         // Recovery looks for what is owed.
         if self.breakers.is_open(&*self.store, view.id.tag()) {

@@ -187,7 +187,7 @@ impl Limit {
     }
 
     /// The algorithm in force, the same for every plan. A concurrency limit has none.
-    pub fn algorithm_in_force(&self) -> Option<Algorithm> {
+    pub(crate) fn algorithm_in_force(&self) -> Option<Algorithm> {
         let first = self.rate.iter().chain(self.plans.values()).find_map(|rate| rate.quota());
         let default = match first.map(Quota::period) {
             Some(Period::DAY | Period::Months(1)) if self.burst.is_none() => Algorithm::FixedWindow,

@@ -39,8 +39,16 @@ pub(super) enum Lack<'a> {
 }
 
 impl CompiledLimit {
-    #[inline]
+    #[inline(always)]
     pub(super) fn tier(&self, request: &Request<'_>) -> &Tier {
+        if self.overrides.is_none() && self.plans.is_empty() {
+            &self.base
+        } else {
+            self.own_tier(request)
+        }
+    }
+
+    fn own_tier(&self, request: &Request<'_>) -> &Tier {
         self.overriding_tier(request).or_else(|| self.plan_tier(request)).unwrap_or(&self.base)
     }
 

@@ -74,25 +74,18 @@ struct FailureOverride {
 }
 
 impl Rulebook {
-    /// Adds the request's checks, narrowest first. Only [`Outcome::Admitted`] leaves any to decide.
+    /// The request's one check, if the rulebook counts every request the same way.
     #[inline]
-    pub(crate) fn select(
-        &self,
-        identity: &Identity,
-        scope: Scope<'_>,
-        checks: &mut Checks,
-    ) -> Outcome {
-        if let (Some((attribute, salt)), Limits::Matching) = (&self.sole, scope.limits)
-            && let Some(value) = request::quick_digest(identity, attribute)
-        {
-            checks.push(Check::new(BucketId::new(*salt, &[value]), 0, scope.cost.unwrap_or(1)));
-            return Outcome::Admitted;
-        }
-        self.select_in_full(identity, scope, checks)
+    pub(crate) fn sole_check(&self, identity: &Identity, scope: Scope<'_>) -> Option<Check> {
+        let (Some((attribute, salt)), Limits::Matching) = (&self.sole, scope.limits) else {
+            return None;
+        };
+        let id = BucketId::new(*salt, &[request::quick_digest(identity, attribute)?]);
+        Some(Check::new(id, 0, scope.cost.unwrap_or(1)))
     }
 
-    #[inline(never)]
-    fn select_in_full(
+    /// Adds the request's checks, narrowest first. Only [`Outcome::Admitted`] leaves any to decide.
+    pub(crate) fn select(
         &self,
         identity: &Identity,
         scope: Scope<'_>,

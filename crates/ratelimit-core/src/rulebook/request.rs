@@ -56,8 +56,10 @@ impl<'a> Request<'a> {
         if let Some(Some(known)) = self.digests.get(slot) {
             return Some(*known);
         }
-        let digest = quick_digest(self.identity, attribute)
-            .or_else(|| self.work_out(attribute, own_routes))?;
+        let digest = match quick_digest(self.identity, attribute) {
+            Some(digest) => digest,
+            None => self.work_out(attribute, own_routes)?,
+        };
         if let Some(kept) = self.digests.get_mut(slot) {
             *kept = Some(digest);
         }

@@ -6,7 +6,7 @@ use crate::{
     Digest,
     gauge::{Check, Checks, Gauge, Role},
     policy::{Algorithm, Allowance, Burst, Limit, Period, Quota},
-    store::{BucketId, Meter},
+    store::{BucketId, Kind, Meter},
 };
 
 /// What one plan or override gets under a limit.
@@ -61,7 +61,7 @@ impl Gauges {
             self.salts.push(Digest::of(salt.as_bytes()));
             self.owners.push(owner);
             self.all.push(Gauge {
-                meter,
+                meter: Arc::new(meter),
                 name: Arc::clone(&name),
                 role,
                 quota,
@@ -70,6 +70,8 @@ impl Gauges {
                 exact: limit.exact,
                 shadow: limit.shadow,
                 counted_statuses: Arc::clone(&counted_statuses),
+                is_plain: counted_statuses.is_empty()
+                    && !matches!(meter.kind, Kind::Concurrent | Kind::LeakyBucket),
             });
         }
         Tier { allowance, gauges: first..self.all.len() as u32 }

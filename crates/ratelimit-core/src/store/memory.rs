@@ -7,13 +7,13 @@ use smallvec::SmallVec;
 use super::{
     Answer, Batch, BoxFuture, BucketId, Kind, Meter, Micros, Reply, Settlement, Standing, Store,
     StoreError, Tag,
-    memory_shard::{Caller, Shard},
+    memory_shard::{Caller, Shard, Visit},
 };
 use crate::{
     Clock,
     control::Board,
     gauge::{Check, Gauge, Verdict},
-    table::Table,
+    table::{Locked, Table},
 };
 
 /// As many as a hash table of 4,096 slots holds, so that a full store wastes none.
@@ -44,10 +44,11 @@ impl fmt::Debug for MemoryStore {
 }
 
 impl MemoryStore {
-    /// About 50 MB when full.
+    /// About 41 MB when full of token buckets.
     pub const DEFAULT_CAPACITY: usize = 1_075_200;
 
-    /// A store for at most `capacity` counters, and as many logs and concurrency counts.
+    /// A store for at most `capacity` token and leaky buckets, as many windows and penalties, and as
+    /// many logs and concurrency counts.
     pub fn new(capacity: usize, clock: Clock) -> Self {
         let board = Arc::new(Board::new(clock.clone()));
         Self { table: Arc::new(Table::new(capacity, BUCKETS_PER_SHARD, Shard::new)), board, clock }
@@ -71,7 +72,8 @@ impl MemoryStore {
     }
 
     fn decide_many(&self, gauges: &[Gauge], checks: &mut [Check], now: Micros) {
-        let mut locked = self.table.lock_all(checks.iter().map(|check| check.id));
+        let mut locked = Locked::none();
+        self.table.lock_all(checks.iter().map(|check| check.id), &mut locked);
         let (count, mut all_fit) = (checks.len(), true);
         for (nth, check) in checks.iter_mut().enumerate() {
             decide_one(locked.shard(nth), gauges, check, all_fit && nth + 1 == count, now);
@@ -90,7 +92,8 @@ impl MemoryStore {
         if reset {
             shard.reset(check.id, meter, Caller::owner(now));
         }
-        check.observe(meter, &shard.visit(check.id, meter, 0.0, Caller::owner(now), |_| false));
+        let visit = shard.visit(check.id, meter, 0.0, Caller::owner(now), |_| false);
+        check.observe(meter, &visit.counter);
     }
 
     /// Applies the owning limiter's refund or late charge. For slots, the amount is a difference.
@@ -107,7 +110,8 @@ impl MemoryStore {
     pub fn execute_at(&self, batch: &Batch, now: Micros) -> Reply {
         let Batch { instance, entries, asks } = batch;
         let caller = Caller { instance: *instance, now };
-        let mut locked = self.table.lock_all(entries.iter().map(|entry| entry.id));
+        let mut locked = Locked::none();
+        self.table.lock_all(entries.iter().map(|entry| entry.id), &mut locked);
         for (nth, entry) in entries.iter().enumerate() {
             if entry.reset {
                 locked.shard(nth).reset(entry.id, &entry.meter, caller);
@@ -125,9 +129,8 @@ impl MemoryStore {
             for claim in ask {
                 let nth = usize::from(claim.entry);
                 let Some(entry) = entries.get(nth) else { continue };
-                let counter =
+                let Visit { used_before, .. } =
                     locked.shard(nth).visit(entry.id, &entry.meter, claim.cost, caller, |_| false);
-                let used_before = entry.meter.used(&counter);
                 if entry.meter.fits(used_before, claim.cost) {
                     fitting.push((nth, entry, claim.cost));
                 } else {
@@ -143,10 +146,11 @@ impl MemoryStore {
 
         for (nth, entry) in entries.iter().enumerate() {
             let (shard, meter) = (locked.shard(nth), &entry.meter);
-            let mut counter = shard.visit(entry.id, meter, largest_cost[nth], caller, |_| false);
-            let prepaid = (meter.size - meter.used(&counter)).floor().min(entry.prepay).max(0.0);
+            let Visit { used_before, mut counter } =
+                shard.visit(entry.id, meter, largest_cost[nth], caller, |_| false);
+            let prepaid = (meter.size - used_before).floor().min(entry.prepay).max(0.0);
             if prepaid > 0.0 {
-                counter = shard.visit(entry.id, meter, prepaid, caller, |_| true);
+                counter = shard.visit(entry.id, meter, prepaid, caller, |_| true).counter;
             }
             reply.standings.push(Standing { counter, prepaid });
         }
@@ -161,13 +165,11 @@ fn decide_one(shard: &mut Shard, gauges: &[Gauge], check: &mut Check, may_take: 
     let meter = &gauge.meter;
     // A shadow limit that could never hold the request has been judged already.
     let is_open = !check.is_over_limit();
-    let mut fits = false;
-    let counter = shard.visit(check.id, meter, cost, Caller::owner(now), |counter| {
-        fits = is_open && meter.fits(meter.used(counter), cost);
-        fits && may_take
-    });
+    let fits = |used| is_open && meter.fits(used, cost);
+    let Visit { used_before, counter } =
+        shard.visit(check.id, meter, cost, Caller::owner(now), |used| may_take && fits(used));
     check.observe(meter, &counter);
-    if fits {
+    if fits(used_before) {
         check.verdict = if may_take { Verdict::Charged } else { Verdict::Fits };
     } else {
         check.refuse(gauge, meter.wait(&counter, cost));

@@ -1,92 +1,10 @@
 //! One shard of the in-memory store: the operations on a single bucket.
 
-use super::{BucketId, Counter, Kind, Meter, Micros, Settlement};
-use crate::{
-    algorithm::List,
-    table::{Resident, Slots},
+use super::{
+    BucketId, Counter, Kind, Meter, Micros, Settlement,
+    resident::{Counted, Draining, LINGER, Listed, Timed},
 };
-
-/// How long a bucket is kept after it has refilled. Use admitted on credit arrives up to a second
-/// late, and must find the use that it overlapped with: else each instance's would drain alone.
-const LINGER: Micros = 1_200_000;
-
-/// What eviction needs to know of a bucket, in the four bytes that its id leaves free.
-#[derive(Debug, Clone, Copy)]
-struct Standing {
-    /// The top half of an `f32`: microseconds from the last charge until the bucket is idle.
-    life: u16,
-    /// How full the last charge left it; `u8::MAX` if one more request would not fit.
-    fill: u8,
-    was_refused: bool,
-}
-
-impl Standing {
-    #[inline(always)]
-    fn new(meter: &Meter, used: f64, life: Micros) -> Self {
-        let is_spent = used + 1.0 > meter.size || meter.kind == Kind::Penalty;
-        let fill = if is_spent { u8::MAX } else { (used * (254.0 / meter.size)) as u8 };
-        let life = ((life as i64 as f32).to_bits() >> 16) as u16 + 1;
-        Self { life, fill, was_refused: false }
-    }
-
-    /// Fuller is worth more. Among the spent, the longest known stay, so that a flood cannot
-    /// free them; among the rest, the latest.
-    fn worth(self, charged_at: Micros, now: Micros) -> Option<u64> {
-        const TIME_BITS: u32 = 54;
-        let life = f32::from_bits(u32::from(self.life) << 16) as Micros;
-        let time = if self.fill == u8::MAX { !charged_at } else { charged_at };
-        let class = u64::from(self.fill) << 1 | u64::from(self.was_refused);
-        (now < charged_at + life + LINGER)
-            .then_some(class << TIME_BITS | time & ((1 << TIME_BITS) - 1))
-    }
-}
-
-#[derive(Debug)]
-struct Counted {
-    id: BucketId,
-    standing: Standing,
-    counter: Counter,
-}
-
-impl Counted {
-    #[inline(always)]
-    fn new(id: BucketId, meter: &Meter, counter: Counter, now: Micros) -> Self {
-        let life = meter.time_to_idle(&counter);
-        let standing = Standing::new(meter, meter.used(&counter), life);
-        // A long idle bucket is blanked, and waits for the next sweep.
-        let counter = if counter.at + life + LINGER > now { counter } else { Counter::default() };
-        Self { id, standing, counter }
-    }
-}
-
-impl Resident for Counted {
-    #[inline]
-    fn id(&self) -> BucketId {
-        self.id
-    }
-
-    fn worth(&self, now: Micros) -> Option<u64> {
-        self.standing.worth(self.counter.at, now)
-    }
-}
-
-#[derive(Debug)]
-struct Listed {
-    id: BucketId,
-    standing: Standing,
-    changed_at: Micros,
-    list: List,
-}
-
-impl Resident for Listed {
-    fn id(&self) -> BucketId {
-        self.id
-    }
-
-    fn worth(&self, now: Micros) -> Option<u64> {
-        self.standing.worth(self.changed_at, now)
-    }
-}
+use crate::{algorithm::List, table::Slots};
 
 /// Who works on a bucket, and when.
 #[derive(Debug, Clone, Copy)]
@@ -111,17 +29,22 @@ impl Caller {
 
 #[derive(Debug)]
 pub(super) struct Shard {
-    counters: Slots<Counted>,
+    draining: Slots<Draining>,
+    timed: Slots<Timed>,
     lists: Slots<Listed>,
 }
 
 impl Shard {
     pub(super) fn new(capacity: usize) -> Self {
-        Self { counters: Slots::new(capacity), lists: Slots::new(capacity) }
+        Self {
+            draining: Slots::new(capacity),
+            timed: Slots::new(capacity),
+            lists: Slots::new(capacity),
+        }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.counters.len() + self.lists.len()
+        self.draining.len() + self.timed.len() + self.lists.len()
     }
 
     /// The bucket as it stands at `now`, after charging `cost` if `takes` says so on seeing it.
@@ -132,47 +55,45 @@ impl Shard {
         meter: &Meter,
         cost: f64,
         caller: Caller,
-        takes: impl FnOnce(&Counter) -> bool,
-    ) -> Counter {
-        let now = caller.now;
-        if meter.is_list() {
-            let mut summary = self.read_list(id, meter, cost, caller);
-            if takes(&summary) && cost != 0.0 {
-                self.take_from_list(id, meter, cost, caller);
-                summary.used += cost;
+        takes: impl Fn(f64) -> bool,
+    ) -> Visit {
+        if meter.drains() {
+            self.draining.visit(id, meter, cost, caller.now, takes)
+        } else {
+            self.visit_other(id, meter, cost, caller, takes)
+        }
+    }
+
+    #[inline(never)]
+    fn visit_other(
+        &mut self,
+        id: BucketId,
+        meter: &Meter,
+        cost: f64,
+        caller: Caller,
+        takes: impl Fn(f64) -> bool,
+    ) -> Visit {
+        if !meter.is_list() {
+            return self.timed.visit(id, meter, cost, caller.now, takes);
+        }
+        let mut counter = match self.lists.get(id) {
+            Some(bucket) => {
+                bucket.list.advance(&caller.leased(meter), caller.now);
+                if !meter.fits(bucket.list.total(), cost) {
+                    bucket.rank.note_refusal();
+                }
+                bucket.list.summary(meter, cost, caller.now)
             }
-            return summary;
-        }
-        let bucket = self.counters.get(id);
-        let stored = bucket.as_ref().map(|bucket| bucket.counter).filter(|counter| counter.at > 0);
-        let mut counter =
-            meter.advanced(stored.unwrap_or(Counter { at: now, ..Counter::default() }), now);
-        let used = meter.used(&counter);
-        let is_taken = takes(&counter) && cost > 0.0 && used.is_finite();
-        if is_taken {
-            meter.take(&mut counter, cost);
-        }
-        let is_changed = is_taken || stored.is_some_and(|stored| meter.is_outdated(&stored, now));
-        match bucket {
-            Some(bucket) if is_changed => *bucket = Counted::new(id, meter, counter, now),
-            Some(bucket) => bucket.standing.was_refused |= !meter.fits(used, cost),
-            None if is_changed => self.write(id, meter, counter, now),
-            None => {}
-        }
-        counter
-    }
-
-    #[inline(never)]
-    fn read_list(&mut self, id: BucketId, meter: &Meter, cost: f64, caller: Caller) -> Counter {
-        let Some(bucket) = self.lists.get(id) else {
-            return List::default().summary(meter, cost, caller.now);
+            None => List::default().summary(meter, cost, caller.now),
         };
-        bucket.list.advance(&caller.leased(meter), caller.now);
-        bucket.standing.was_refused |= !meter.fits(bucket.list.total(), cost);
-        bucket.list.summary(meter, cost, caller.now)
+        let used_before = counter.used;
+        if takes(used_before) && cost != 0.0 {
+            self.take_from_list(id, meter, cost, caller);
+            counter.used += cost;
+        }
+        Visit { used_before, counter }
     }
 
-    #[inline(never)]
     pub(super) fn take_from_list(
         &mut self,
         id: BucketId,
@@ -194,36 +115,24 @@ impl Shard {
     ) {
         let Caller { now, instance } = caller;
         if meter.is_list() {
-            return self.change_list(id, meter, caller, |list| {
+            self.change_list(id, meter, caller, |list| {
                 let amount = (meter.within_cap(settlement, list.total()) + 0.5).floor();
                 list.settle(meter, amount, settlement.dated.min(now), now, instance);
             });
+        } else if meter.drains() {
+            self.draining.settle(id, meter, settlement, now);
+        } else {
+            self.timed.settle(id, meter, settlement, now);
         }
-        let mut counter = self.counters.get(id).map_or_else(Counter::default, |it| it.counter);
-        // Redis has dropped such a bucket by now, whatever it held at the settlement's date.
-        if counter.at + meter.time_to_idle(&counter) + LINGER <= now
-            && !meter.is_outdated(&counter, now)
-        {
-            counter = Counter::default();
-        }
-        meter.settle(&mut counter, settlement, now);
-        self.write(id, meter, counter, now);
     }
 
     pub(super) fn reset(&mut self, id: BucketId, meter: &Meter, caller: Caller) {
         if meter.is_list() {
             self.change_list(id, meter, caller, |list| *list = List::default());
-        } else if let Some(bucket) = self.counters.get(id) {
-            *bucket = Counted::new(id, meter, Counter::default(), caller.now);
-        }
-    }
-
-    #[inline(never)]
-    fn write(&mut self, id: BucketId, meter: &Meter, counter: Counter, now: Micros) {
-        let bucket = Counted::new(id, meter, counter, now);
-        match self.counters.get(id) {
-            Some(known) => *known = bucket,
-            None => drop(self.counters.insert(bucket, now, drop)),
+        } else if meter.drains() {
+            self.draining.blank(id, meter);
+        } else {
+            self.timed.blank(id, meter);
         }
     }
 
@@ -234,16 +143,70 @@ impl Shard {
         caller: Caller,
         change: impl FnOnce(&mut List),
     ) {
-        let (meter, now) = (&caller.leased(meter), caller.now);
-        let mut list =
-            self.lists.get(id).map(|it| std::mem::take(&mut it.list)).unwrap_or_default();
-        list.advance(meter, now);
-        change(&mut list);
-        let standing = Standing::new(meter, list.total(), list.idle_at(meter).saturating_sub(now));
-        let bucket = Listed { id, standing, changed_at: now, list };
-        match self.lists.get(id) {
-            Some(known) => *known = bucket,
-            None => drop(self.lists.insert(bucket, now, drop)),
+        let bucket = self.lists.get_or_insert(id, || Listed::empty(id), caller.now, drop);
+        bucket.change(&caller.leased(meter), caller.now, change);
+    }
+}
+
+/// What a bucket held when it was visited, and how the visit left it.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Visit {
+    pub(super) used_before: f64,
+    pub(super) counter: Counter,
+}
+
+impl<C: Counted> Slots<C> {
+    #[inline(always)]
+    fn visit(
+        &mut self,
+        id: BucketId,
+        meter: &Meter,
+        cost: f64,
+        now: Micros,
+        takes: impl Fn(f64) -> bool,
+    ) -> Visit {
+        let bucket = self.get(id);
+        let stored = bucket.as_deref().map(C::counter).filter(|counter| counter.at > 0);
+        let mut counter =
+            meter.advanced(stored.unwrap_or(Counter { at: now, ..Counter::default() }), now);
+        let used_before = meter.used(&counter);
+        let is_taken = takes(used_before) && cost > 0.0 && used_before >= 0.0;
+        if is_taken {
+            meter.take(&mut counter, cost);
         }
+        let is_changed = is_taken || stored.is_some_and(|stored| meter.is_outdated(&stored, now));
+        match bucket {
+            Some(bucket) if is_changed => *bucket = C::new(id, meter, counter),
+            Some(bucket) if !meter.fits(used_before, cost) => bucket.note_refusal(),
+            None if is_changed => self.write(id, meter, counter, now),
+            _ => {}
+        }
+        Visit { used_before, counter }
+    }
+
+    fn settle(&mut self, id: BucketId, meter: &Meter, settlement: Settlement, now: Micros) {
+        // Redis has dropped such a bucket by now, whatever it held at the settlement's date.
+        let has_expired = |it: &Counter| it.at + meter.time_to_idle(it) + LINGER <= now;
+        let stored = self.get(id).as_deref().map(C::counter);
+        let stored = stored.filter(|it| !has_expired(it) || meter.is_outdated(it, now));
+        let mut counter = stored.unwrap_or_default();
+        meter.settle(&mut counter, settlement, now);
+        if has_expired(&counter) {
+            self.blank(id, meter)
+        } else {
+            self.write(id, meter, counter, now)
+        }
+    }
+
+    fn blank(&mut self, id: BucketId, meter: &Meter) {
+        if let Some(bucket) = self.get(id) {
+            *bucket = C::new(id, meter, Counter::default());
+        }
+    }
+
+    #[inline(never)]
+    fn write(&mut self, id: BucketId, meter: &Meter, counter: Counter, now: Micros) {
+        let bucket = C::new(id, meter, counter);
+        *self.get_or_insert(id, || bucket, now, drop) = bucket;
     }
 }

@@ -4,6 +4,7 @@ mod batch;
 mod bucket_id;
 mod memory;
 mod memory_shard;
+mod resident;
 
 use std::{fmt, sync::Arc};
 

@@ -1,6 +1,6 @@
 //! Deciding a bucket whose store has failed.
 
-use super::View;
+use super::{Due, View};
 use crate::{
     DecidedBy,
     clock::{Micros, SECOND},
@@ -30,6 +30,7 @@ pub(in crate::engine) struct Fallback {
 }
 
 impl View {
+    #[inline(never)]
     pub(in crate::engine) fn judge_degraded(
         &mut self,
         gauge: &Gauge,
@@ -87,13 +88,19 @@ impl View {
     }
 
     /// Charges a check that [`judge_degraded`](Self::judge_degraded) found to fit.
+    #[inline(never)]
     pub(in crate::engine) fn spend_degraded(
         &mut self,
         check: &mut Check,
-        was_asked: bool,
         now: Micros,
-    ) {
-        self.record(check, self.projected(now));
+    ) -> Option<Due> {
+        self.counter = self.projected(now);
+        self.record(check);
+        self.charge_share(check);
+        Some(Due::WithinASecond)
+    }
+
+    fn charge_share(&mut self, check: &Check) {
         let at = self.counter.at;
         if self.meter.kind == Kind::Concurrent {
             self.extras().slots += check.cost;
@@ -110,7 +117,7 @@ impl View {
         if self.meter.kind == Kind::Penalty {
             return;
         }
-        if was_asked {
+        if check.was_asked() {
             self.in_flight += check.cost;
             return;
         }

@@ -18,6 +18,10 @@ const FLOOD: u32 = 8;
 /// Some of the requests ahead in the queue may be refused by other limits.
 const SPARE_ASKS: f64 = 32.0;
 
+fn refusal_lasts(gauge: &Gauge) -> Micros {
+    if gauge.counted_statuses.is_empty() { REFUSAL_LASTS } else { LONGEST_HOLD }
+}
+
 impl View {
     #[inline]
     fn prepaid(&self) -> f64 {
@@ -26,31 +30,23 @@ impl View {
 
     #[inline]
     fn credit(&mut self, fleet: FleetSize) -> f64 {
-        if !fleet.counted {
-            return 0.0;
-        }
-        if self.credit.1 != fleet.instances {
-            self.credit = (fleet.credit(&self.meter, self.left) as f32, fleet.instances);
+        if self.credit.1 != fleet.sharers() {
+            self.credit = (fleet.credit(&self.meter, self.left) as f32, fleet.sharers());
         }
         self.credit.0.into()
     }
 
     /// Refuses, finds that the request fits on credit, or leaves the check unsure.
-    ///
-    /// `counter` is the view [`projected`](Self::projected) to `now`. `is_overdue` says that the store has not
-    /// answered within `timeout`.
-    #[inline]
+    #[inline(always)]
     pub(in crate::engine) fn judge(
         &mut self,
         gauge: &Gauge,
         check: &mut Check,
         fleet: FleetSize,
-        is_overdue: bool,
-        counter: Counter,
         now: Micros,
     ) -> Option<Due> {
-        let (meter, age) = (&gauge.meter, self.age(now));
-        check.observe(meter, &counter);
+        let (meter, age, counter) = (*self.meter, self.age(now), self.projected(now));
+        check.observe(&meter, &counter);
         check.decided_by = DecidedBy::Credit;
         if check.cost == 0.0 || (self.prepaid() >= check.cost && !gauge.exact) {
             check.verdict = Verdict::Fits;
@@ -58,38 +54,49 @@ impl View {
         }
 
         let fits = meter.fits(check.used, check.cost);
-        let is_refundable = !gauge.counted_statuses.is_empty();
-        let refusal_lasts = if is_refundable { LONGEST_HOLD } else { REFUSAL_LASTS };
-        let hold = self.hold(check.cost, now);
-        if age < refusal_lasts && !self.is_remeasured && (hold > 0 || !(fits || meter.is_list())) {
-            // The view may run ahead of the store by as long as its last call took.
-            let lead =
-                if meter.is_list() { 0 } else { self.arrived_at.saturating_sub(self.heard_at) };
-            check.refuse(gauge, (meter.wait(&counter, check.cost) + lead).max(hold));
-            check.decided_by = DecidedBy::View;
-            let extras = self.extras();
-            (extras.refusals, extras.refused_at) = (extras.refusals.saturating_add(1), now);
-            // Renewed in good time, a view keeps a whole flood from waiting on the store.
-            return (age > refusal_lasts / 4 * 3).then_some(Due::Within(0));
+        let is_empty = self.hold(check.cost, now) > 0 || !(fits || meter.is_list());
+        if is_empty && age < refusal_lasts(gauge) && !self.is_remeasured {
+            return self.refuse(gauge, check, &counter, now);
         }
 
-        let is_new = is_overdue && self.heard_at == 0;
+        // With no word from the store within `timeout`, a bucket is taken to be full.
+        let is_new =
+            self.heard_at == 0 && matches!(check.verdict, Verdict::Asked | Verdict::Stranded);
         let is_known = age < CREDIT_LASTS;
         let fits_on_credit = if meter.kind == Kind::Penalty {
             check.used.is_infinite() && (is_known || is_new)
         } else {
-            let credit = if is_new { fleet.credit(meter, meter.size) } else { self.credit(fleet) };
+            let credit = if is_new { fleet.credit(&meter, meter.size) } else { self.credit(fleet) };
             (fits && (is_known || is_new) && meter.gives_credit() && !gauge.exact)
                 && self.unsettled + self.in_flight + check.cost <= credit
                 && meter.common_date(self.unsettled, self.dated, counter.at).is_some()
         };
         if fits_on_credit {
-            check.verdict = Verdict::Fits;
+            (self.counter, check.verdict) = (counter, Verdict::Fits);
         } else if check.verdict == Verdict::Open {
             check.verdict = Verdict::Unsure;
         }
         (meter.kind == Kind::Penalty && fits_on_credit && age > REFUSAL_LASTS)
             .then_some(Due::Within(URGENT_DELAY))
+    }
+
+    #[inline(never)]
+    fn refuse(
+        &mut self,
+        gauge: &Gauge,
+        check: &mut Check,
+        counter: &Counter,
+        now: Micros,
+    ) -> Option<Due> {
+        // The view may run ahead of the store by as long as its last call took.
+        let lead = if self.meter.is_list() { 0 } else { self.took.into() };
+        let wait = self.meter.wait(counter, check.cost) + lead;
+        check.refuse(gauge, wait.max(self.hold(check.cost, now)));
+        check.decided_by = DecidedBy::View;
+        let extras = self.extras();
+        (extras.refusals, extras.refused_at) = (extras.refusals.saturating_add(1), now);
+        // Renewed in good time, a view keeps a whole flood from waiting on the store.
+        (self.age(now) > refusal_lasts(gauge) / 4 * 3).then_some(Due::Within(0))
     }
 
     /// Counts a request that goes to ask the store about this bucket first, or refuses it if those
@@ -101,9 +108,9 @@ impl View {
         may_refuse: impl FnOnce() -> bool,
         now: Micros,
     ) {
-        let (ahead, since) = match self.asked {
-            (_, since) if now.abs_diff(since) > REFUSAL_LASTS => (0.0, now),
-            asked => asked,
+        let (ahead, since) = match now.abs_diff(self.asked_at) > REFUSAL_LASTS {
+            true => (0.0, now),
+            false => (self.asked.into(), self.asked_at),
         };
         let most = self.meter.size + self.meter.rate * now.abs_diff(since) as f64;
         let is_enforced = self.meter.kind != Kind::Penalty && !gauge.shadow;
@@ -116,7 +123,7 @@ impl View {
             check.refuse(gauge, wait);
             (check.used, check.decided_by) = (self.meter.size, DecidedBy::View);
         } else {
-            self.asked = (ahead + check.cost, since);
+            (self.asked, self.asked_at) = ((ahead + check.cost) as f32, since);
         }
     }
 
@@ -155,26 +162,27 @@ impl View {
 
     /// Charges a check that [`judge`](Self::judge) found to fit.
     ///
-    /// If it `was_asked`, the store may yet charge it, and it is owed only once that has failed.
-    #[inline]
+    /// If it [was asked](Check::was_asked), it is owed only once the store has failed to charge it.
+    #[inline(always)]
     pub(in crate::engine) fn spend(
         &mut self,
         check: &mut Check,
-        was_asked: bool,
         fleet: FleetSize,
-        projected: Counter,
         now: Micros,
     ) -> Option<Due> {
         check.verdict = Verdict::Charged;
         if check.cost == 0.0 || self.meter.kind == Kind::Penalty {
             return None;
         }
-        if self.prepaid() >= check.cost && !was_asked {
-            self.extras().prepaid -= check.cost;
-            return None;
+        if self.prepaid() >= check.cost {
+            if !check.was_asked() {
+                self.extras().prepaid -= check.cost;
+                return None;
+            }
+            self.counter = self.projected(now);
         }
-        self.record(check, projected);
-        if was_asked {
+        self.record(check);
+        if check.was_asked() {
             self.in_flight += check.cost;
             return None;
         }

@@ -4,6 +4,8 @@ mod degraded;
 mod judge;
 mod settle;
 
+use std::sync::Arc;
+
 pub(super) use self::degraded::Fallback;
 use self::degraded::Share;
 use crate::{
@@ -55,7 +57,9 @@ pub(super) struct Extras {
     share: Option<Share>,
 }
 
+/// It fills two cache lines exactly: fetching it is most of what a check on credit costs.
 #[derive(Debug)]
+#[repr(align(128))]
 pub(super) struct View {
     pub(super) id: BucketId,
     pub(super) queued: Queued,
@@ -63,15 +67,15 @@ pub(super) struct View {
     pub(super) capped: bool,
     /// The limit has changed since the store's last word.
     is_remeasured: bool,
-    pub(super) meter: Meter,
+    pub(super) meter: Arc<Meter>,
     /// The store's last word plus this instance's use since, on the store's clock.
     pub(super) counter: Counter,
     /// The store's clock less ours.
     skew: i64,
     /// When the call that brought the last word was sent; zero if there was none.
     heard_at: Micros,
-    /// When that word arrived.
-    arrived_at: Micros,
+    /// How long that call took, in microseconds.
+    took: u32,
     /// What that word said was left.
     left: f64,
     /// The credit that follows from `left`, and the fleet size that it was worked out for.
@@ -82,12 +86,15 @@ pub(super) struct View {
     /// Admitted here and sent, with no reply yet.
     pub(super) in_flight: f64,
     /// What requests have gone to ask for since the last call ended, and when the first went.
-    asked: (f64, Micros),
+    asked: f32,
+    asked_at: Micros,
     pub(super) extras: Option<Box<Extras>>,
 }
 
+const _: () = assert!(size_of::<View>() == 128);
+
 impl View {
-    pub(super) fn new(id: BucketId, meter: Meter, skew: i64) -> Self {
+    pub(super) fn new(id: BucketId, meter: Arc<Meter>, skew: i64) -> Self {
         Self {
             id,
             queued: Queued::No,
@@ -97,13 +104,14 @@ impl View {
             counter: Counter::default(),
             skew,
             heard_at: 0,
-            arrived_at: 0,
+            took: 0,
             left: 0.0,
             credit: (0.0, 0),
             unsettled: 0.0,
             dated: 0,
             in_flight: 0.0,
-            asked: (0.0, 0),
+            asked: 0.0,
+            asked_at: 0,
             extras: None,
         }
     }
@@ -129,16 +137,24 @@ impl View {
     }
 
     pub(super) fn heard_since(&self, time: Micros) -> bool {
-        self.arrived_at >= time
+        self.heard_at + Micros::from(self.took) >= time
     }
 
     /// Follows a change of limit. Old refusals end; credit goes on under the new size, so that a
     /// new policy does not send every subject to the store at once.
     #[inline]
-    pub(super) fn measure_by(&mut self, meter: &Meter) {
-        if self.meter != *meter {
-            (self.left, self.credit) = (self.left + meter.size - self.meter.size, (0.0, 0));
-            (self.meter, self.is_remeasured) = (*meter, true);
+    pub(super) fn measure_by(&mut self, meter: &Arc<Meter>) {
+        if !Arc::ptr_eq(&self.meter, meter) {
+            self.remeasure(meter);
+        }
+    }
+
+    #[cold]
+    fn remeasure(&mut self, meter: &Arc<Meter>) {
+        let before = std::mem::replace(&mut self.meter, Arc::clone(meter));
+        if *before != **meter {
+            (self.left, self.credit) = (self.left + meter.size - before.size, (0.0, 0));
+            self.is_remeasured = true;
             if let Some(extras) = &mut self.extras {
                 (extras.hold_until, extras.prepaid) = (0, 0.0);
             }
@@ -148,14 +164,14 @@ impl View {
     /// Forgets all use, after a reset.
     pub(super) fn forget(&mut self) {
         let slots = self.extras.take().map_or(0.0, |extras| extras.slots);
-        *self = Self { queued: self.queued, ..Self::new(self.id, self.meter, self.skew) };
+        *self =
+            Self { queued: self.queued, ..Self::new(self.id, Arc::clone(&self.meter), self.skew) };
         self.extras().slots = slots;
     }
 
-    /// Adds an admission to the local picture.
+    /// Adds an admission to the local picture, which is up to date.
     #[inline(always)]
-    fn record(&mut self, check: &mut Check, projected: Counter) {
-        self.counter = projected;
+    fn record(&mut self, check: &mut Check) {
         self.meter.take(&mut self.counter, check.cost);
         check.charged(&self.meter, &self.counter);
     }

@@ -81,7 +81,7 @@ impl View {
 
     /// The entry for a call, which takes over everything that is owed.
     pub(in crate::engine) fn entry(&mut self, now: Micros) -> Entry {
-        let mut entry = Entry::read(self.id, self.meter);
+        let mut entry = Entry::read(self.id, *self.meter);
         self.queued = Queued::No;
         if self.unsettled > 0.0 {
             let (amount, capped) = (self.unsettled, self.capped);
@@ -117,13 +117,14 @@ impl View {
     ) {
         self.end_call(entry);
         let is_overtaken = self.heard_at > sent_at && self.heard_at - sent_at < SECOND;
-        if is_overtaken || entry.meter != self.meter {
+        if is_overtaken || entry.meter != *self.meter {
             return;
         }
         // Counting from the call's start runs the view a little ahead, so that it errs towards
         // asking and not towards refusing.
         (self.skew, self.heard_at) = (store_now.wrapping_sub(sent_at) as i64, sent_at);
-        (self.arrived_at, self.is_remeasured) = (now, false);
+        self.took = now.saturating_sub(sent_at).try_into().unwrap_or(u32::MAX);
+        self.is_remeasured = false;
         self.counter = self.meter.advanced(standing.counter, store_now);
         (self.left, self.credit) = (self.meter.size - self.meter.used(&self.counter), (0.0, 0));
         let since = Settlement {
@@ -146,7 +147,7 @@ impl View {
 
     fn end_call(&mut self, entry: &Entry) {
         self.in_flight = (self.in_flight - entry.charges()).max(0.0);
-        self.asked = (0.0, 0);
+        (self.asked, self.asked_at) = (0.0, 0);
     }
 
     /// Takes back what `entry` carried, after its call failed. What may have arrived is not owed.
