@@ -5,7 +5,6 @@ use ratelimit_core::{
     Attribute, Decision, Identity, Limiter, Limits, Outcome, control::ControlError, policy::Match,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use utoipa::ToSchema;
 
 use super::Reach;
@@ -87,11 +86,10 @@ impl Usage {
 
 /// A mistyped attribute must not look like a subject that has used nothing.
 fn identity_of(limiter: &Limiter, subject: &Match) -> Result<Identity, Problem> {
-    let (policy, written) = (limiter.policy(), json!(subject));
+    let policy = limiter.policy();
     let declared = policy.identity().attributes().map(|(attribute, _)| Attribute::name(attribute));
     let known: Vec<_> = declared.chain(BUILT_IN).collect();
-    let mut names = written.as_object().into_iter().flat_map(|object| object.keys());
-    if let Some(name) = names.find(|name| !known.contains(&name.as_str())) {
+    if let Some(name) = subject.attributes().find(|attribute| !known.contains(&attribute.name())) {
         let cause = format!("unknown attribute; use one of: {}", known.join(", "));
         return Err(Problem::invalid(&format!("identity.{name}"), cause));
     }

@@ -1,6 +1,6 @@
 //! The headers that tell a client how it stands with its limits.
 
-use std::{cmp::Reverse, time::Duration};
+use std::{cell::Cell, cmp::Reverse, time::Duration};
 
 use http::{
     HeaderMap, HeaderName, HeaderValue, StatusCode,
@@ -25,15 +25,8 @@ const MAX_INTEGER: u64 = 999_999_999_999_999;
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct RateLimitHeaders {
-    ietf: Option<Ietf>,
+    ietf: Option<Lists>,
     legacy: Option<Legacy>,
-}
-
-/// Two lists with an item for each limit.
-#[derive(Debug, Clone)]
-struct Ietf {
-    policy: HeaderValue,
-    standing: HeaderValue,
 }
 
 /// The limit that matters most.
@@ -75,10 +68,7 @@ impl RateLimitHeaders {
                 tightest = Some(limit);
             }
         }
-        Self {
-            ietf: lists.and_then(Lists::finish),
-            legacy: tightest.map(|limit| Legacy::of(&limit, decision.time())),
-        }
+        Self { ietf: lists, legacy: tightest.map(|limit| Legacy::of(&limit, decision.time())) }
     }
 
     /// Adds them to a response's headers.
@@ -103,12 +93,13 @@ impl RateLimitHeaders {
             return;
         }
         let was_refused = status == StatusCode::TOO_MANY_REQUESTS;
-        if let Some(Ietf { policy, mut standing }) = self.ietf.take() {
+        if let Some(mut lists) = self.ietf.take() {
             if was_refused && let Some(wait) = headers.get(RETRY_AFTER).and_then(parse) {
-                standing = with_windows_up_to(wait, &standing).unwrap_or(standing);
+                lists.shorten_windows_to(wait);
             }
-            extend_list(headers, POLICY, policy);
-            extend_list(headers, STANDING, standing);
+            extend_list(headers, POLICY, &lists.policy);
+            extend_list(headers, STANDING, &lists.standing);
+            lists.recycle();
         }
         if let Some(Legacy { limit, remaining, reset }) = self.legacy.take() {
             match headers.entry(REMAINING) {
@@ -142,16 +133,22 @@ impl Legacy {
     }
 }
 
-/// The two structured lists as they are written. A policy allows only names that are tokens.
+/// Two structured lists with an item for each limit. A policy allows only names that are tokens.
+#[derive(Debug, Clone, Default)]
 struct Lists {
     policy: Vec<u8>,
     standing: Vec<u8>,
 }
 
+thread_local! {
+    /// Emptied lists, for this thread's next response.
+    static SPARE: Cell<Lists> = const { Cell::new(Lists { policy: Vec::new(), standing: Vec::new() }) };
+}
+
 impl Lists {
     #[inline]
     fn new() -> Self {
-        Self { policy: Vec::with_capacity(128), standing: Vec::with_capacity(128) }
+        SPARE.try_with(Cell::take).unwrap_or_default()
     }
 
     /// `wait` is the response's `Retry-After`.
@@ -178,10 +175,26 @@ impl Lists {
         }
     }
 
+    /// For a request that this decision admitted and a later one refused.
+    #[cold]
+    fn shorten_windows_to(&mut self, wait: u64) {
+        let shorten = |item: &str| match item.split_once(";w=") {
+            Some((rest, window)) => {
+                format!("{rest};w={}", window.parse().unwrap_or(wait).min(wait))
+            }
+            None => item.to_owned(),
+        };
+        let items: Vec<_> =
+            String::from_utf8_lossy(&self.standing).split(", ").map(shorten).collect();
+        self.standing = items.join(", ").into();
+    }
+
     #[inline]
-    fn finish(self) -> Option<Ietf> {
-        let policy = HeaderValue::from_bytes(&self.policy).ok()?;
-        Some(Ietf { policy, standing: HeaderValue::from_bytes(&self.standing).ok()? })
+    fn recycle(mut self) {
+        self.policy.clear();
+        self.standing.clear();
+        // It fails only while the thread ends.
+        let _ = SPARE.try_with(|spare| spare.set(self));
     }
 }
 
@@ -192,26 +205,16 @@ fn parameter(list: &mut Vec<u8>, key: u8, value: u64) {
 }
 
 /// Adds items on the same line, since many clients read only a header's first.
-#[inline]
-fn extend_list(headers: &mut HeaderMap, name: HeaderName, items: HeaderValue) {
+#[inline(always)]
+fn extend_list(headers: &mut HeaderMap, name: HeaderName, items: &[u8]) {
+    let Ok(value) = HeaderValue::from_bytes(items) else { return };
     match headers.entry(name) {
-        Entry::Vacant(entry) => drop(entry.insert(items)),
+        Entry::Vacant(entry) => drop(entry.insert(value)),
         Entry::Occupied(mut entry) => {
-            let joined = [entry.get().as_bytes(), b", ", items.as_bytes()].concat();
-            *entry.get_mut() = HeaderValue::try_from(joined).unwrap_or(items);
+            let joined = [entry.get().as_bytes(), b", ", items].concat();
+            *entry.get_mut() = HeaderValue::try_from(joined).unwrap_or(value);
         }
     }
-}
-
-/// For a request that this decision admitted and a later one refused.
-#[cold]
-fn with_windows_up_to(wait: u64, standing: &HeaderValue) -> Option<HeaderValue> {
-    let shorten = |item: &str| match item.split_once(";w=") {
-        Some((rest, window)) => format!("{rest};w={}", window.parse().unwrap_or(wait).min(wait)),
-        None => item.to_owned(),
-    };
-    let items: Vec<_> = standing.to_str().ok()?.split(", ").map(shorten).collect();
-    items.join(", ").try_into().ok()
 }
 
 /// Windows are stated in whole seconds, so 10 in 100 ms becomes 100 in one.

@@ -4,6 +4,7 @@
 //! read from the right, where nothing that a client wrote can change how an entry is parsed.
 
 use std::{
+    cell::Cell,
     net::{IpAddr, Ipv4Addr},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
@@ -50,7 +51,7 @@ impl Proxies {
     /// Says, once, that what looks like a proxy is not trusted: its clients all share a bucket.
     #[inline]
     pub(super) fn note_untrusted(&self, peer: IpAddr, headers: &HeaderMap) {
-        if HAS_WARNED.load(Relaxed) || !is_private(peer) {
+        if HAS_WARNED.load(Relaxed) || !is_private(peer) || !is_time_to_look() {
             return;
         }
         let forwards = |name: &&HeaderName| **name == self.header || COMMON.contains(name);
@@ -65,6 +66,15 @@ impl Proxies {
             );
         }
     }
+}
+
+/// Inside a private network the hint may never be due, so after a thread's first requests only one
+/// in 61 pays for the search.
+#[inline]
+fn is_time_to_look() -> bool {
+    thread_local!(static SEEN: Cell<u64> = const { Cell::new(0) });
+    let seen = SEEN.replace(SEEN.get() + 1);
+    seen < 1000 || seen.is_multiple_of(61)
 }
 
 #[inline]
