@@ -136,6 +136,8 @@ async fn a_full_redis_still_hands_out_its_rules() -> Result<()> {
     let redis = Redis::standalone().await?;
     let first = join(&redis.url()).await?;
     first.add_rule(block(1), None, &why()).await?;
+    // Having seen the store empty, it lists the rules once more; this has it do so now.
+    first.add_rule(block(0), None, &why()).await?;
     redis.node(0).run::<()>("CONFIG SET maxmemory 1").await?;
 
     let fleet = [first, join(&redis.url()).await?];
@@ -146,8 +148,7 @@ async fn a_full_redis_still_hands_out_its_rules() -> Result<()> {
     for nth in 3..23 {
         assert!(!fleet[1].add_rule(block(nth), None, &why()).await?.spread);
     }
-    // An instance's own poll may still list them, once for each time that a call was late.
-    assert!(redis.node(0).calls("hkeys").await? < 5);
+    assert_eq!(redis.node(0).calls("hkeys").await?, 0);
     redis.node(0).run::<()>("CONFIG SET maxmemory 0").await?;
     everywhere(&fleet, "it has spread", |limiter| blocks(limiter, 2)).await
 }
