@@ -5,7 +5,7 @@ use std::{
     pin::pin,
     sync::Barrier,
     task::{Context, Poll, Waker},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
@@ -83,4 +83,19 @@ pub fn nanos_each<I: Sync, T>(inputs: &[Vec<I>], call: impl Fn(&I) -> T + Sync) 
         let threads: Vec<_> = inputs.iter().map(|inputs| scope.spawn(|| time(inputs))).collect();
         threads.into_iter().map(|thread| thread.join().expect("no panic")).fold(0.0, f64::max)
     })
+}
+
+/// The mean call in nanoseconds and the longest in milliseconds, with a timer around each.
+pub fn time_each<I, T>(
+    inputs: impl ExactSizeIterator<Item = I>,
+    call: impl Fn(I) -> T,
+) -> (f64, f64) {
+    let (count, began) = (inputs.len(), Instant::now());
+    let (mut last, mut longest) = (began, Duration::ZERO);
+    for input in inputs {
+        drop(black_box(call(input)));
+        let before = std::mem::replace(&mut last, Instant::now());
+        longest = longest.max(last - before);
+    }
+    ((last - began).as_nanos() as f64 / count as f64, longest.as_secs_f64() * 1e3)
 }

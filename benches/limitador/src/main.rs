@@ -27,8 +27,9 @@ async fn main() -> Result<()> {
         bail!("see `benches/run`")
     };
     let limiter = AsyncRateLimiter::new_with_storage(if mode == "cached" {
-        // At its default size the cache cannot hold the keys.
-        let cached = CachedRedisStorageBuilder::new(url).max_cached_counters(250_000);
+        // At its default size the cache cannot hold the keys. Of batches of 10 to 10,000, 30 is fastest.
+        let cached =
+            CachedRedisStorageBuilder::new(url).max_cached_counters(250_000).batch_size(30);
         Box::new(cached.response_timeout(Duration::from_secs(5)).build().await?)
     } else {
         Box::new(AsyncRedisStorage::new(url).await?)
@@ -52,7 +53,8 @@ async fn main() -> Result<()> {
                 let values =
                     [("key".to_owned(), keys[pick].clone()), ("tenant".to_owned(), tenant)];
                 let context = HashMap::from(values).into();
-                limiter.check_rate_limited_and_update(&namespace, &context, 1, false).await?;
+                let checked = limiter.check_rate_limited_and_update(&namespace, &context, 1).await;
+                assert!(!checked.expect("Redis answers").limited, "the load is within its limits");
                 // The first spell warms the cache.
                 match began.elapsed().div_duration_f64(spell) as u32 {
                     0 => {}
@@ -63,10 +65,10 @@ async fn main() -> Result<()> {
                     yield_now().await;
                 }
             }
-            anyhow::Ok(checks)
+            checks
         };
         tasks.spawn_local_on(task, &local);
     }
-    println!("{}", local.run_until(tasks.join_all()).await.into_iter().sum::<Result<u64>>()?);
+    println!("{}", local.run_until(tasks.join_all()).await.into_iter().sum::<u64>());
     Ok(())
 }

@@ -177,10 +177,10 @@ async fn throughput(store: &str, redis: Option<&Redis>) -> Result<()> {
 async fn checks_a_second(limiter: &Limiter, keys: &[String]) -> f64 {
     let picks = Spread::Uniform.picks(keys.len(), CALLERS * 2048, 1);
     let began = Instant::now();
-    let call = async |picks: &[u32]| {
+    let call = async |picks: &[usize]| {
         let mut count = 0;
         for batch in picks.chunks(64).cycle().take_while(|_| began.elapsed() < SPAN) {
-            for key in batch.iter().map(|pick| &keys[*pick as usize]) {
+            for key in batch.iter().map(|pick| &keys[*pick]) {
                 let identity = Identity::new().api_key(key).tenant(&key[key.len() - 2..]);
                 count += usize::from(limiter.check(&identity, 1).await.is_allowed());
             }

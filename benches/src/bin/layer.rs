@@ -9,15 +9,16 @@ use std::{
 };
 
 use axum::{Router, body::Body, extract::ConnectInfo, routing::get};
-use http::{HeaderValue, Request, Response, StatusCode, header::CONTENT_TYPE};
+use http::{HeaderName, HeaderValue, Request, Response, StatusCode, header::CONTENT_TYPE};
 use ratelimit_benches::{
     Samples, Target,
     load::{Spread, now},
     section, take_turns, wanted,
 };
+use spin::mutex::SpinMutex;
 use tower::{Layer, Service, service_fn};
 use tower_governor::{GovernorLayer, governor::GovernorConfigBuilder};
-use tower_ratelimit::{Identity, Limiter, Policy, RateLimitLayer};
+use tower_ratelimit::{Clock, Identity, Limiter, Policy, RateLimitLayer};
 
 const CALLS: usize = 400_000;
 const PROXY: &str = "trusted_proxies = ['10.0.0.0/8']";
@@ -128,6 +129,47 @@ fn admitted(clients: usize) {
     }
 }
 
+/// What any layer must do: find the address, read the clock, take one lock and add its headers.
+/// Here their values are constants, which cost neither digits nor allocations.
+fn floor() {
+    static NAMES: [HeaderName; 5] = [
+        HeaderName::from_static("x-ratelimit-limit"),
+        HeaderName::from_static("x-ratelimit-remaining"),
+        HeaderName::from_static("x-ratelimit-reset"),
+        HeaderName::from_static("ratelimit-policy"),
+        HeaderName::from_static("ratelimit"),
+    ];
+    let (load, clock, bucket) =
+        (Load::new(1, StatusCode::OK), Clock::system(), SpinMutex::<_>::new(None));
+    let least = |headers: usize| {
+        let (clock, bucket) = (&clock, &bucket);
+        service_fn(move |request: Request<Body>| {
+            let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().copied();
+            black_box(bucket.lock().replace((peer, clock.now())));
+            let Ok(mut response) = app(request).into_inner();
+            for name in &NAMES[..headers] {
+                response.headers_mut().insert(name, const { HeaderValue::from_static("1") });
+            }
+            ready(Ok(response))
+        })
+    };
+    let [bare, none, three, five, quiet, with_headers] = take_turns([
+        &mut load.timer(service_fn(app)),
+        &mut load.timer(least(0)),
+        &mut load.timer(least(3)),
+        &mut load.timer(least(5)),
+        &mut load.timer(theirs!(ROOMY).layer(service_fn(app))),
+        &mut load.timer(theirs!(ROOMY, use_headers).layer(service_fn(app))),
+    ]);
+    for (count, least, theirs) in
+        [(0, &none, &quiet), (3, &three, &with_headers), (5, &five, &with_headers)]
+    {
+        let work = format!("Only the address, the clock, one lock and {count} constant headers");
+        let peer = ("tower_governor's whole layer", &added(theirs, &bare));
+        added(least, &bare).print_cost(&work, "ns", peer, Target::None);
+    }
+}
+
 /// axum clones and boxes each layer for each request, which the rows above leave out.
 fn in_a_router() {
     let load = Load::new(100_000, StatusCode::OK);
@@ -207,6 +249,7 @@ fn main() {
     for (name, part) in [
         ("hot", (|| admitted(1)) as fn()),
         ("100k", || admitted(100_000)),
+        ("floor", floor),
         ("router", in_a_router),
         ("refused", || [1, 100_000].into_iter().for_each(refused)),
         ("sources", sources),

@@ -1,14 +1,15 @@
 //! `Limiter::check` on the in-memory store, beside governor.
 
-use std::{net::Ipv4Addr, num::NonZeroU32, process::Command, time::Instant};
+use std::{hint::black_box, net::Ipv4Addr, num::NonZeroU32, process::Command};
 
 use ratelimit_benches::{
     Samples, Target,
-    load::{ALGORITHMS, Spread, keys, nanos_each, now},
+    load::{ALGORITHMS, Spread, keys, nanos_each, now, time_each},
     rounds, section, take_turns, wanted,
 };
 use ratelimit_core::{Clock, Digest, Identity, Limiter, Policy};
 use ratelimit_testbed::drill;
+use spin::mutex::SpinMutex;
 
 const CALLS: usize = 1_500_000;
 
@@ -57,12 +58,13 @@ fn beside_governor(subjects: usize, target: f64) {
 /// What any check must do that names a bucket alike on every instance and never keeps the key.
 fn floor() {
     let (keys, clock, theirs) = (keys(1), Clock::system(), governor());
-    let (arrivals, bucket) = ([Spread::Uniform.arrivals(&keys, CALLS, 1)], std::sync::Mutex::new(None));
+    let (arrivals, bucket) =
+        ([Spread::Uniform.arrivals(&keys, CALLS, 1)], SpinMutex::<_>::new(None));
     let [ours, theirs] = take_turns([
         &mut || {
             nanos_each(&arrivals, |key| {
                 let visit = (Digest::of_api_key(key), clock.now());
-                bucket.lock().map(|mut bucket| bucket.replace(visit)).ok()
+                bucket.lock().replace(visit)
             })
         },
         &mut || nanos_each(&arrivals, |key| theirs.check_key(key)),
@@ -143,29 +145,28 @@ fn large_policies() {
 
 /// Ten million addresses through a table of a million, beside one that is spent.
 fn flood() {
-    let (mut each, mut stall, mut slow) = <(Samples, Samples, Samples)>::default();
-    for _ in 0..rounds().min(3) {
-        let ours = limiter("[[limit]]\nname = 'ip'\nper = ['ip']\nrate = '2/hour'", 0);
-        let admits =
-            |ip: u32| now(ours.check(&Identity::new().ip(Ipv4Addr::from(ip)), 1)).is_allowed();
-        assert_eq!([admits(1), admits(1), admits(1)], [true, true, false]);
-        let (began, mut longest, mut over) = (Instant::now(), 0.0_f64, 0.0);
-        let mut last = began;
-        for ip in 2..10_000_002 {
-            assert!(admits(ip), "a newcomer was locked out");
-            let took = std::mem::replace(&mut last, Instant::now());
-            let took = (last - took).as_secs_f64() * 1e3;
-            (longest, over) = (longest.max(took), over + f64::from(took > 1.0));
+    for algorithm in ["token_bucket", "sliding_window", "sliding_log"] {
+        let [mut each, mut stall] = <[Samples; 2]>::default();
+        for _ in 0..rounds().min(3) {
+            let fields = format!("per = ['ip']\nrate = '2/hour'\nalgorithm = '{algorithm}'");
+            let ours = limiter(&format!("[[limit]]\nname = 'ip'\n{fields}"), 0);
+            let admits =
+                |ip: u32| now(ours.check(&Identity::new().ip(Ipv4Addr::from(ip)), 1)).is_allowed();
+            assert_eq!([admits(1), admits(1), admits(1)], [true, true, false]);
+            let (mean, longest) =
+                time_each(2..10_000_002, |ip| assert!(admits(ip), "a newcomer was locked out"));
+            assert!(!admits(1), "the flood freed a spent address");
+            assert!(ours.health().buckets <= ours.health().capacity);
+            each.push(mean);
+            stall.push(longest);
         }
-        assert!(!admits(1), "the flood freed a spent address");
-        assert!(ours.health().buckets <= ours.health().capacity);
-        each.push(began.elapsed().as_nanos() as f64 / 1e7);
-        stall.push(longest);
-        slow.push(over);
+        let work = format!("10M first-seen addresses, table of 1M, {algorithm}, with a timer");
+        each.print(&work, "ns", Target::None);
+        stall.print("The longest of those checks", "ms", Target::AtMost(1.0));
     }
-    each.print("10M first-seen addresses, table of 1M, with a timer", "ns", Target::None);
-    stall.print("The longest of those checks", "ms", Target::AtMost(1.0));
-    slow.print("Those over 1 ms", "checks", Target::None);
+    // What the machine itself adds, by taking the core away.
+    let idle = || time_each(0..10_000_000, |_| (0..100).for_each(|n| _ = black_box(n))).1;
+    take_turns([&mut { idle }])[0].print("The longest of as many idle loops", "ms", Target::None);
 }
 
 fn main() {

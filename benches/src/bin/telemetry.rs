@@ -1,13 +1,13 @@
 //! A local decision with all telemetry on, beside the same with it off.
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, time::Duration};
 
 use ratelimit_benches::{
     Target,
     load::{Spread, keys, nanos_each, now},
     section, take_turns,
 };
-use ratelimit_core::{Identity, Limiter, Policy};
+use ratelimit_core::{Clock, Identity, Limiter, Policy};
 
 const CALLS: usize = 2_000_000;
 const ROOMY: &str = "rate = '1000/hour'\nburst = 100000000";
@@ -42,6 +42,27 @@ fn compare(
     }
 }
 
+/// On a clock that makes it 40,000 checks a second, few enough for each to be looked at closely.
+fn compare_unsampled(
+    policy: &Policy,
+    subjects: usize,
+    identify: impl Fn(usize) -> Identity + Sync,
+) {
+    let (clock, picks) =
+        (Clock::manual(Duration::from_secs(1 << 30)), [Spread::Uniform.picks(subjects, CALLS, 1)]);
+    let [on, off] = [true, false]
+        .map(|on| Limiter::builder(policy.clone()).clock(clock.clone()).telemetry(on).build());
+    let time = |limiter: &Limiter| {
+        nanos_each(&picks, |&pick| {
+            clock.advance(Duration::from_micros(25));
+            now(limiter.check(&identify(pick), 1)).is_allowed()
+        })
+    };
+    let [on, off] = take_turns([&mut || time(&on), &mut || time(&off)]);
+    let work = "Three limits, all five subjects, at 40,000 checks a second";
+    on.print_cost(work, "ns", ("telemetry off", &off), Target::None);
+}
+
 fn main() {
     section("Telemetry");
     let (keys, tenants) = (keys(100_000), keys(500));
@@ -56,4 +77,5 @@ fn main() {
     compare("100,000 keys, refused", &policy(&one, SPENT), keys.len(), key);
     compare("100,000 keys, all five subjects", &policy(&one, ROOMY), keys.len(), request);
     compare("Three limits, all five subjects", &policy(&three, ROOMY), keys.len(), request);
+    compare_unsampled(&policy(&three, ROOMY), keys.len(), request);
 }

@@ -65,11 +65,17 @@ fn demo(runtime: &Runtime) {
     let redis = runtime.block_on(Redis::cluster(3)).expect("Redis starts");
     let ours = start(runtime, "demo", &[], &["--redis", &redis.url()]);
     let bare = start(runtime, "demo", &[], &["--no-limits"]);
+    let least = start(runtime, "binary", &[bare::COMMAND], &["--shop"]);
     for keys in [1_000, 100_000] {
         let load = Load::new(Call::Shop, keys);
         // Until each key has been seen.
         (0..keys / 16_000 + 2).for_each(|_| _ = load.rate(&ours));
-        let [ours, bare] = take_turns([&mut || load.rate(&ours), &mut || load.rate(&bare)]);
+        let [ours, bare, least] =
+            take_turns([&mut || load.rate(&ours), &mut || load.rate(&bare), &mut || {
+                load.rate(&least)
+            }]);
+        let work = format!("The demo with only five constant headers, {keys} keys");
+        least.print_rate(&work, "requests/s", ("no layer", &bare), Target::None);
         let work = format!("The demo, three limits on three shards, {keys} keys");
         ours.print_rate(&work, "requests/s", ("no layer", &bare), Target::AtLeast(0.9));
     }

@@ -50,7 +50,7 @@ fn write_log(
     let picks = clients.map(|clients| Spread::Zipf.picks(clients, lines, 1));
     let mut log = BufWriter::new(File::create(path)?);
     for line in 0..lines {
-        let ip = Ipv4Addr::from(0x0b00_0000 + picks.as_ref().map_or(line as u32, |it| it[line]));
+        let ip = Ipv4Addr::from(0x0b00_0000 + picks.as_ref().map_or(line, |it| it[line]) as u32);
         let (method, uri, status) = match line % 20 {
             0 => ("POST", "/login".to_owned(), if line % 60 == 0 { 401 } else { 200 }),
             _ => ("GET", format!("/v1/products/{}?page={}", line % 9_973, line % 7), 200),

@@ -6,11 +6,11 @@ mod workload;
 use std::{pin::Pin, rc::Rc};
 
 use anyhow::{Result, ensure};
-use peers::Textbook;
+use peers::{Textbook, Tiers};
 use ratelimit_benches::{
     Samples,
     Target::{self, AtLeast, AtMost},
-    load::Spread,
+    load::{Spread, now, time_each},
     rounds, section, wanted,
 };
 use ratelimit_testbed::fixture::Redis;
@@ -70,19 +70,17 @@ async fn beside_peers(spread: Spread, rates: Rates) -> Result<()> {
     let (redis, workload) = (&Redis::standalone().await?, &Workload::new(100_000, spread));
     let ours = Ours::alone(redis, &Ours::policy(rates, false)).await?;
     let textbook = Rc::new(Textbook::connect(&redis.url(), false, rates).await?);
-    let tier = Rc::new(peers::tier(&redis.url(), rates).await?);
-    let tier_check = async |tier: &tower_rate_tier::RateTier, workload: &Workload, pick| {
-        tier.check(workload.subject(pick).0, "all", 1).await.expect("Redis answers").is_ok()
-    };
+    let tiers = Rc::new(Tiers::connect(&redis.url(), rates).await?);
     let mut field = vec![
         ("ours", contender!(redis, workload, Pace::Flat, SECONDS, ours, Ours::check)),
         (
             "textbook script",
             contender!(redis, workload, Pace::Flat, SECONDS, textbook, Textbook::check),
         ),
+        ("tower-rate-tier", contender!(redis, workload, Pace::Flat, SECONDS, tiers, Tiers::check)),
         (
-            "tower-rate-tier, one limit",
-            contender!(redis, workload, Pace::Flat, SECONDS, tier, tier_check),
+            "tower-rate-tier, the key's limit alone",
+            contender!(redis, workload, Pace::Flat, SECONDS, tiers, Tiers::check_key),
         ),
     ];
     if let Ok(program) = std::env::var("LIMITADOR") {
@@ -161,31 +159,40 @@ async fn any_of(fleet: &[Ours], workload: &Workload, pick: usize) -> bool {
     fleet[rand::random_range(..fleet.len())].check(workload, pick).await
 }
 
-async fn thirty() -> Result<()> {
-    let (redis, workload) = (&Redis::cluster(3).await?, &Workload::new(2_000, Spread::Uniform));
-    let fleet = Rc::new(Ours::fleet(redis, &Ours::policy(USUAL, false), 30).await?);
+/// Thirty limiters that get `a_second` requests between them. Only `busy` of them are sent their
+/// share, since one core cannot do the work of thirty.
+async fn thirty(subjects: usize, a_second: f64, busy: usize) -> Result<()> {
+    let (redis, workload) = (&Redis::cluster(3).await?, &Workload::new(subjects, Spread::Uniform));
+    let mut fleet = Ours::fleet(redis, &Ours::policy(USUAL, false), 30).await?;
+    let _idle = fleet.split_off(busy);
+    let fleet = Rc::new(fleet);
     let textbook = Rc::new(Textbook::connect(&redis.url(), true, USUAL).await?);
-    let pace = Pace::PerSecond(20_000.0);
+    let a_second_here = a_second * busy as f64 / 30.0;
+    // The textbook could not keep up with more.
+    let [pace, their_pace] = [a_second_here, a_second_here.min(33_333.0)].map(Pace::PerSecond);
     // Until each instance has met each key.
     contender!(redis, workload, pace, 15.0, fleet, any_of)().await?;
-    let (mut waits, mut cpu, mut theirs, mut admitted) =
-        <(Samples, Samples, Samples, Samples)>::default();
+    let [mut waits, mut cpu, mut theirs, mut admitted, mut calls] = <[Samples; 5]>::default();
     for _ in 0..rounds() {
         fleet.iter().for_each(|ours| ours.waited.set(0));
+        let before = store_calls(redis).await?;
         let spell = contender!(redis, workload, pace, 5.0, fleet, any_of)().await?;
+        calls.push((store_calls(redis).await? - before) / spell.checks);
         waits.push(
             fleet.iter().map(|ours| ours.waited.get()).sum::<u64>() as f64 * 100.0 / spell.checks,
         );
         admitted.push(spell.admitted * 100.0 / spell.checks);
         cpu.push(spell.redis_micros_each());
         theirs.push(
-            contender!(redis, workload, pace, 2.0, textbook, Textbook::check)()
+            contender!(redis, workload, their_pace, 2.0, textbook, Textbook::check)()
                 .await?
                 .redis_micros_each(),
         );
     }
-    let work = "Thirty limiters, 2000 keys at 10/s of 100/s";
+    let work =
+        format!("Thirty limiters, {subjects} keys, {a_second} requests/s, {busy} sent their share");
     waits.print(&format!("{work}: checks that wait"), "%", AtMost(5.0));
+    calls.print(&format!("{work}: store calls a check"), "", Target::None);
     admitted.print(&format!("{work}: admitted"), "%", AtLeast(100.0));
     cpu.print_cost(
         &format!("{work}: Redis CPU a check"),
@@ -269,6 +276,33 @@ async fn algorithms() -> Result<()> {
     Ok(())
 }
 
+/// Three limits for keys that are never seen again, and then with Redis gone.
+async fn off_the_usual_path() -> Result<()> {
+    let redis = &Redis::standalone().await?;
+    let ours = Ours::alone(redis, &Ours::policy(USUAL, false)).await?;
+    let (known, new) =
+        (&Workload::new(100_000, Spread::Uniform), &Workload::of(1 << 22, 0..1 << 22));
+    let spells = race(&[&contender!(redis, new, Pace::Flat, 1.0, ours, Ours::check)]).await?;
+    ensure_honest(&ours, &spells[0])?;
+    each(&spells[0], Spell::thousands_a_second).print("First-seen keys", "k/s", Target::None);
+
+    redis.node(0).kill().await?;
+    while !ours.limiter.health().shards[0].degraded {
+        ours.check(new, rand::random_range(..1_usize << 22)).await;
+    }
+    for (name, workload) in [("100000 keys", known), ("first-seen keys", new)] {
+        let [mut time, mut stall] = <[Samples; 2]>::default();
+        for _ in 0..rounds() {
+            let (mean, longest) = time_each(0..1_000_000, |pick| now(ours.check(workload, pick)));
+            time.push(mean);
+            stall.push(longest);
+        }
+        time.print(&format!("Degraded, {name}, with a timer"), "ns", Target::None);
+        stall.print("The longest of those checks", "ms", AtMost(1.0));
+    }
+    Ok(())
+}
+
 async fn run() -> Result<()> {
     section("On Redis");
     macro_rules! parts {
@@ -276,17 +310,20 @@ async fn run() -> Result<()> {
     }
     parts! {
         "uniform" => beside_peers(Spread::Uniform, USUAL),
-        "uniform" => beside_peers(Spread::Uniform, [1_000, USUAL[1], USUAL[2]]),
+        "roomy" => beside_peers(Spread::Uniform, [1_000, USUAL[1], USUAL[2]]),
         "zipf" => beside_peers(Spread::Zipf, ROOMY),
         "exact" => exact(),
         "cluster" => cluster_cpu(100_000, USUAL, 5.0),
         "hot" => cluster_cpu(100, ROOMY, 50.0),
-        "thirty" => thirty(),
+        "thirty" => thirty(2_000, 20_000.0, 30),
+        "1m" => thirty(100_000, 1e6, 4),
+        "5m" => thirty(100_000, 5e6, 1),
         "flood" => flood(1, 100),
         "flood" => flood(4, 100),
         "flood" => flood(30, 1000),
         "bytes" => bytes(&Redis::standalone().await?, "standalone"),
         "bytes" => bytes(&Redis::cluster(3).await?, "cluster"),
+        "unusual" => off_the_usual_path(),
         "algorithms" => algorithms(),
     }
     Ok(())

@@ -1,11 +1,11 @@
 //! The other ways to limit on Redis, each set up as well as its documentation allows.
 
-use std::{process::Stdio, time::Duration};
+use std::{process::Stdio, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use fred::prelude::*;
-
 use ratelimit_benches::load::Spread;
+use tower_rate_tier::{Quota, RateTier, RedisStorage};
 
 use crate::{
     SECONDS,
@@ -62,15 +62,36 @@ impl Textbook {
     }
 }
 
-/// tower-rate-tier decides one bucket a request, so it does a third of the others' work.
-pub async fn tier(url: &str, rates: Rates) -> Result<tower_rate_tier::RateTier> {
-    use tower_rate_tier::{Quota, RateTier, RedisStorage};
-    let connection = redis::Client::open(url)?.get_connection_manager().await?;
-    let storage = RedisStorage::new(connection).plain_user_ids().timeout(Duration::from_secs(5));
-    Ok(RateTier::builder()
-        .tier("all", Quota::per_second(rates[0]))
-        .storage(std::sync::Arc::new(storage))
-        .build())
+/// tower-rate-tier decides one bucket a call, so each limit is a tier of its own.
+pub struct Tiers(RateTier);
+
+impl Tiers {
+    pub async fn connect(url: &str, [key, tenant, all]: Rates) -> Result<Self> {
+        let connection = redis::Client::open(url)?.get_connection_manager().await?;
+        let storage =
+            RedisStorage::new(connection).plain_user_ids().timeout(Duration::from_secs(5));
+        let tiers = RateTier::builder()
+            .tier("key", Quota::per_second(key))
+            .tier("tenant", Quota::per_second(tenant))
+            .tier("all", Quota::per_second(all));
+        Ok(Self(tiers.storage(Arc::new(storage)).build()))
+    }
+
+    async fn admits(&self, subject: &str, tier: &str) -> bool {
+        self.0.check(subject, tier, 1).await.expect("Redis answers").is_ok()
+    }
+
+    /// All three at once, which is its fastest way, though a refusal then charges the others.
+    pub async fn check(&self, workload: &Workload, pick: usize) -> bool {
+        let (key, tenant) = workload.subject(pick);
+        let limits = [(key, "key"), (tenant, "tenant"), ("all", "all")];
+        let [key, tenant, all] = limits.map(|(subject, tier)| self.admits(subject, tier));
+        tokio::join!(key, tenant, all) == (true, true, true)
+    }
+
+    pub async fn check_key(&self, workload: &Workload, pick: usize) -> bool {
+        self.admits(workload.subject(pick).0, "key").await
+    }
 }
 
 /// One spell of limitador, which runs as the `program` built from `benches/limitador`.
