@@ -16,7 +16,7 @@ pub struct Memory {
 impl Memory {
     pub async fn measure(redis: &Redis) -> Result<Self> {
         let own = resident_bytes().map(|bytes| bytes as f64 / 1e6);
-        Ok(Self { own, in_redis: total(redis, "used_memory").await? / 1e6 })
+        Ok(Self { own, in_redis: redis.total("used_memory").await? / 1e6 })
     }
 
     /// Compares the last quarter of the run with the second, when the tables have filled.
@@ -53,7 +53,7 @@ impl Rest {
         for _ in 0..10 {
             sleep(Duration::from_millis(500)).await;
             least.tasks = least.tasks.min(Handle::current().metrics().num_alive_tasks());
-            let connections = total(redis, "connected_clients").await? as usize;
+            let connections = redis.total("connected_clients").await? as usize;
             least.connections = least.connections.min(connections);
         }
         println!("at rest: {} tasks, {} connections", least.tasks, least.connections);
@@ -63,12 +63,4 @@ impl Rest {
     pub fn exceeds(&self, other: &Self) -> bool {
         self.tasks > other.tasks || self.connections > other.connections
     }
-}
-
-async fn total(redis: &Redis, stat: &str) -> Result<f64> {
-    let mut total = 0.0;
-    for node in redis.nodes() {
-        total += node.stat(stat).await?;
-    }
-    Ok(total)
 }

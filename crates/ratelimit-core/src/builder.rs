@@ -67,7 +67,8 @@ impl LimiterBuilder {
         self
     }
 
-    /// The most buckets that this process keeps: 1,075,200 in memory, 250,000 views of a store.
+    /// The most buckets that this process keeps: 250,000 views of a store, or 1,075,200 of
+    /// [each kind](crate::store::MemoryStore::new) in memory.
     pub fn capacity(mut self, buckets: usize) -> Self {
         self.capacity = Some(buckets);
         self

@@ -2,7 +2,7 @@
 //!
 //! A request flows one way: an [`Identity`] is matched to the limits of a [`Policy`], its buckets
 //! are decided in memory, on credit or by a [`Store`](store::Store), and the result is a
-//! [`Decision`]. [`Current::begin`] is that path.
+//! [`Decision`]. [`Current::begin`] starts on that path.
 
 mod algorithm;
 mod as_text;

@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::Result;
-use futures_util::future::join_all;
 use ratelimit_benches::{
     Samples,
     load::{Spread, TASKS, TENANTS, keys},
@@ -121,13 +120,8 @@ impl Spell {
     }
 }
 
-/// The sum of one of `INFO`'s numbers over all nodes.
-pub async fn total(redis: &Redis, stat: &str) -> Result<f64> {
-    join_all(redis.nodes().iter().map(|node| node.stat(stat))).await.into_iter().sum()
-}
-
 async fn redis_seconds(redis: &Redis) -> Result<f64> {
-    Ok(total(redis, "used_cpu_user").await? + total(redis, "used_cpu_sys").await?)
+    Ok(redis.total("used_cpu_user").await? + redis.total("used_cpu_sys").await?)
 }
 
 /// How fast to send.
