@@ -117,9 +117,11 @@ impl Checker {
     pub fn conclude(self, charged: u64) -> bool {
         println!("\n{} requests; {} customers refused", self.requests, self.customers_refused);
         println!("{} seconds degraded with no fault to explain it", self.hiccups);
-        // The requests of the unfinished last second are charged, and not counted.
-        println!("{charged} charged for {} metered requests and at most 20 more", self.metered);
-        let mut held = self.customers_refused == 0 && charged <= self.metered as u64 + 20;
+        // A charge that was on its way to a dying node is not sent again. The requests of the
+        // unfinished last second are charged, and not counted.
+        let fair = self.metered * 99 / 100..=self.metered + 20;
+        println!("{charged} charged for {} metered requests ({fair:?} passes)", self.metered);
+        let mut held = self.customers_refused == 0 && fair.contains(&(charged as usize));
         for (kind, extremes, floor, ceiling) in
             [("healthy", self.healthy, 0.95, 1.05), ("broken", self.broken, 0.8, 3.0)]
         {

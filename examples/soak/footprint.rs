@@ -3,41 +3,56 @@
 use std::{fmt, time::Duration};
 
 use anyhow::Result;
+use peak_alloc::PeakAlloc;
 use ratelimit_testbed::{drill::resident_bytes, fixture::Redis};
 use tokio::{runtime::Handle, time::sleep};
 
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
+
 /// Memory under traffic, in megabytes.
 pub struct Memory {
-    /// None where the system does not tell.
-    own: Option<f64>,
+    /// Allocated and not freed. A leak shows here.
+    in_use: f64,
+    /// Only shown, since it holds what the allocator keeps for later. NaN where it is not known.
+    resident: f64,
     in_redis: f64,
 }
 
 impl Memory {
     pub async fn measure(redis: &Redis) -> Result<Self> {
-        let own = resident_bytes().map(|bytes| bytes as f64 / 1e6);
-        Ok(Self { own, in_redis: redis.total("used_memory").await? / 1e6 })
+        Ok(Self {
+            in_use: HEAP.current_usage() as f64 / 1e6,
+            resident: resident_bytes().map_or(f64::NAN, |bytes| bytes as f64 / 1e6),
+            in_redis: redis.total("used_memory").await? / 1e6,
+        })
     }
 
-    /// Compares the last quarter of the run with the second, when the tables have filled.
+    fn mean(samples: &[Self]) -> Self {
+        let mean =
+            |of: fn(&Self) -> f64| samples.iter().map(of).sum::<f64>() / samples.len() as f64;
+        Self {
+            in_use: mean(|it| it.in_use),
+            resident: mean(|it| it.resident),
+            in_redis: mean(|it| it.in_redis),
+        }
+    }
+
+    /// Compares the last quarter of the run with the second, when the views have filled. The margin
+    /// is for the top talkers, whose history grows for an hour.
     pub fn stayed_flat(samples: &[Self]) -> bool {
         let quarter = samples.len() / 4;
-        let mean = |part: &[Self]| Self {
-            own: part.iter().map(|it| Some(it.own? / quarter as f64)).sum(),
-            in_redis: part.iter().map(|it| it.in_redis / quarter as f64).sum(),
-        };
-        let early = mean(&samples[quarter..2 * quarter]);
-        let late = mean(&samples[samples.len() - quarter..]);
+        let early = Self::mean(&samples[quarter..2 * quarter]);
+        let late = Self::mean(&samples[samples.len() - quarter..]);
         println!("second quarter: {early}\nlast quarter:   {late}");
-        let is_flat = |(early, late): (f64, f64)| late <= 1.15 * early;
-        let own_is_flat = early.own.zip(late.own).is_none_or(is_flat);
-        quarter > 0 && own_is_flat && is_flat((early.in_redis, late.in_redis))
+        late.in_use <= 1.15 * early.in_use && late.in_redis <= 1.15 * early.in_redis
     }
 }
 
 impl fmt::Display for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:.1} MB here, {:.1} MB in Redis", self.own.unwrap_or(f64::NAN), self.in_redis)
+        let Self { in_use, resident, in_redis } = self;
+        write!(f, "{in_use:.2} MB in use, {resident:.1} resident, {in_redis:.1} in Redis")
     }
 }
 

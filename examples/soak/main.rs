@@ -46,7 +46,9 @@ async fn main() -> Result<()> {
     let Flags { duration, seed } = Flags::parse();
     let seed = seed.unwrap_or_else(rand::random);
     println!("seed {seed}");
-    let redis = Setup::cluster(3).replicas().start().await?;
+    // A node that came back empty would hide both lost and doubled charges.
+    let durable = Setup::cluster(3).replicas().config("appendonly yes").config("appendfsync no");
+    let redis = durable.start().await?;
     let file = PolicyFile::new()?;
     let policy = Policy::from_file(file.path())?;
     let build = |store| Limiter::builder(policy.clone()).store(store).capacity(VIEWS).build();
@@ -69,8 +71,11 @@ async fn main() -> Result<()> {
     let usage = fleet.limiter(0).usage(&metered(), Limits::Named("meter")).await?;
     let charged = usage.limits().map(|limit| limit.quota - limit.remaining).sum();
     let held = checker.into_inner().conclude(charged);
-    let flat = Memory::stayed_flat(&samples) && !rest_after.exceeds(&rest_before);
-    ensure!(held && flat, "the soak failed; --seed {seed} picks the same faults again");
+    let (flat, again) =
+        (Memory::stayed_flat(&samples), format!("--seed {seed} repeats the faults"));
+    ensure!(held, "a promise was broken; {again}");
+    ensure!(flat, "memory grew; {again}");
+    ensure!(!rest_after.exceeds(&rest_before), "tasks or connections were left behind; {again}");
     Ok(())
 }
 
