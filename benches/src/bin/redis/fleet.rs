@@ -37,6 +37,7 @@ pub async fn thirty(subjects: usize, key_limit: u32, a_second: f64, busy: usize)
     // Until each instance has met each key.
     contender!(redis, workload, pace, 15.0, fleet, any_of)().await?;
     let [mut waits, mut cpu, mut theirs, mut admitted, mut calls] = <[Samples; 5]>::default();
+    let [mut own, mut kept] = <[Samples; 2]>::default();
     for _ in 0..rounds() {
         fleet.iter().for_each(|ours| ours.waited.set(0));
         let before = store_calls(redis).await?;
@@ -47,6 +48,8 @@ pub async fn thirty(subjects: usize, key_limit: u32, a_second: f64, busy: usize)
         );
         admitted.push(spell.admitted * 100.0 / spell.checks);
         cpu.push(spell.redis_micros_each());
+        kept.push(spell.checks / spell.seconds * 100.0 / a_second_here);
+        own.push(spell.own_seconds * 1e6 / spell.checks);
         theirs.push(
             contender!(redis, workload, their_pace, 2.0, textbook, Textbook::check)()
                 .await?
@@ -56,8 +59,11 @@ pub async fn thirty(subjects: usize, key_limit: u32, a_second: f64, busy: usize)
     let work = format!(
         "Thirty limiters, {subjects} keys at {key_limit}/s, {a_second} requests/s, {busy} sent their share"
     );
+    // A core that falls behind measures another load than the one named.
+    kept.print(&format!("{work}: pace kept"), "%", AtLeast(99.0));
     waits.print(&format!("{work}: checks that wait"), "%", AtMost(5.0));
     calls.print(&format!("{work}: store calls a check"), "", Target::None);
+    own.print(&format!("{work}: CPU a check of the limiters and the load"), "µs", Target::None);
     admitted.print(&format!("{work}: admitted"), "%", AtLeast(100.0));
     cpu.print_cost(
         &format!("{work}: Redis CPU a check"),

@@ -189,7 +189,7 @@ async fn run() -> Result<()> {
         "cluster" => cluster_cpu(100_000, USUAL, 5.0),
         "hot" => cluster_cpu(100, ROOMY, 50.0),
         "thirty" => thirty(2_000, 100, 20_000.0, 30),
-        "1m" => thirty(100_000, 100, 1e6, 4),
+        "1m" => thirty(100_000, 100, 1e6, 2),
         "5m" => thirty(100_000, 100, 5e6, 1),
         "5m-roomy" => thirty(100_000, 3_000, 5e6, 1),
         "flood" => flood(1, 100),

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
+use cpu_time::ProcessTime;
 use ratelimit_benches::{
     Samples,
     load::{Spread, TASKS, TENANTS, keys},
@@ -106,6 +107,8 @@ pub struct Spell {
     pub admitted: f64,
     pub seconds: f64,
     pub redis_seconds: f64,
+    /// The CPU time of this process: the limiters and the load.
+    pub own_seconds: f64,
     /// Milliseconds, of paced checks only.
     pub latencies: Samples,
 }
@@ -145,6 +148,7 @@ where
 {
     let (check, spell) = (Rc::new(check), Rc::new(RefCell::new(Spell::default())));
     let (cpu_before, began) = (redis_seconds(redis).await?, Instant::now());
+    let own_cpu = ProcessTime::now();
     let start = |checks_a_turn: usize, until: f64| {
         let (workload, check, spell, queued) =
             (workload.clone(), check.clone(), spell.clone(), Instant::now());
@@ -187,5 +191,6 @@ where
     // What is settled later is part of the cost, and must not fall on the next contender.
     tokio::time::sleep(Duration::from_millis(1100)).await;
     let redis_seconds = redis_seconds(redis).await? - cpu_before;
-    Ok(Spell { seconds, redis_seconds, ..spell.take() })
+    let own_seconds = own_cpu.elapsed().as_secs_f64();
+    Ok(Spell { seconds, redis_seconds, own_seconds, ..spell.take() })
 }
