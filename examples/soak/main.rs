@@ -33,7 +33,7 @@ const VIEWS: usize = 5_000;
 #[derive(Parser)]
 #[command(name = "soak")]
 struct Flags {
-    /// How long to run; under ten minutes, the tables are still filling when memory is judged
+    /// How long to run; the memory check suits the default, as tables and history fill for an hour
     #[arg(long, default_value = "20min", value_parser = humantime::parse_duration)]
     duration: Duration,
     /// Picks the faults [default: at random]
