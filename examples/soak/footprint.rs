@@ -45,7 +45,8 @@ impl Memory {
         let early = Self::mean(&samples[quarter..2 * quarter]);
         let late = Self::mean(&samples[samples.len() - quarter..]);
         println!("second quarter: {early}\nlast quarter:   {late}");
-        late.in_use <= 1.15 * early.in_use && late.in_redis <= 1.15 * early.in_redis
+        let is_flat = |of: fn(&Self) -> f64| of(&late) <= 1.15 * of(&early);
+        quarter > 0 && is_flat(|it| it.in_use) && is_flat(|it| it.in_redis)
     }
 }
 

@@ -71,8 +71,8 @@ async fn main() -> Result<()> {
     let usage = fleet.limiter(0).usage(&metered(), Limits::Named("meter")).await?;
     let charged = usage.limits().map(|limit| limit.quota - limit.remaining).sum();
     let held = checker.into_inner().conclude(charged);
-    let (flat, again) =
-        (Memory::stayed_flat(&samples), format!("--seed {seed} repeats the faults"));
+    let flat = Memory::stayed_flat(&samples);
+    let again = format!("--seed {seed} repeats the faults");
     ensure!(held, "a promise was broken; {again}");
     ensure!(flat, "memory grew; {again}");
     ensure!(!rest_after.exceeds(&rest_before), "tasks or connections were left behind; {again}");
